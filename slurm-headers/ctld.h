@@ -1,0 +1,1 @@
+/* Exported by slurmctld alone: accounts and the state of the daemon. */

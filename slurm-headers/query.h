@@ -1,0 +1,1 @@
+/* What reading the answers of the controller needs. */

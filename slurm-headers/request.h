@@ -1,0 +1,1 @@
+/* What reading and rewriting a job's request needs. */

@@ -1,0 +1,1 @@
+/* What the node role needs beyond spank.h. */

@@ -1,0 +1,10 @@
+//! Subcommands that try a policy or an installation.
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> super::Outcome {
+        match self {}
+    }
+}

@@ -1,0 +1,3 @@
+//! What runs in slurmctld.
+
+mod watch;

@@ -1,0 +1,1 @@
+//! Takes snapshots of the controller's state.

@@ -1,0 +1,1 @@
+//! The GPUs that a node has, against those configured or granted.

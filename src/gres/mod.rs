@@ -1,0 +1,1 @@
+//! Slurm's GRES and TRES strings.

@@ -1,0 +1,1 @@
+//! The cli_filter role, in sbatch, srun and salloc.

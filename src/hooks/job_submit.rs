@@ -1,0 +1,1 @@
+//! The job_submit role, in slurmctld.

@@ -1,0 +1,1 @@
+//! The SPANK role, in slurmd and the prolog.

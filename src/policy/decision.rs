@@ -1,0 +1,79 @@
+//! What a policy makes of a job.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::job::{Fields, Job};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    pub outcome: Outcome,
+    /// The rules that had, or in audit mode would have had, an effect.
+    pub fired: SmallVec<[Fired; 8]>,
+    /// The job after its rewrites, if there were any.
+    pub rewritten: Option<Box<Job>>,
+    /// The fields in which `rewritten` differs from the job that was judged.
+    pub changed: Fields,
+    /// Lines for the user, without control characters; empty when there is nothing to say.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    Accept,
+    Reject(Code),
+    /// A rule needs a fact that is not yet known.
+    Retry,
+}
+
+/// The Slurm error that a refusal carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    /// `ESLURM_ACCESS_DENIED`
+    Access,
+    /// `ESLURM_INVALID_GRES`
+    Gres,
+    /// `ESLURM_INVALID_NODE_COUNT`
+    Nodes,
+    /// `ESLURM_BAD_TASK_COUNT`
+    Tasks,
+    /// `ESLURM_INVALID_CPU_COUNT`
+    Cpus,
+    /// `ESLURM_INVALID_TASK_MEMORY`
+    Memory,
+    /// `ESLURM_INVALID_TIME_LIMIT`
+    Time,
+    /// `ESLURM_INVALID_PARTITION_NAME`
+    Partition,
+    /// `ESLURM_INVALID_ACCOUNT`
+    Account,
+    /// `ESLURM_INVALID_QOS`
+    Qos,
+    /// `ESLURM_INVALID_LICENSES`
+    Licenses,
+    /// `ESLURM_INVALID_FEATURE`
+    Constraint,
+    /// `ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE`
+    Unavailable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fired {
+    /// The rule's place in `Policy::rule_names`.
+    pub rule: u16,
+    pub verdict: Verdict,
+    /// The rule is in audit mode, so the job was left alone.
+    pub audit: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Rewrite,
+    Warn,
+    Deny,
+    /// The rule could not be evaluated for this job.
+    Error,
+}

@@ -1,0 +1,1 @@
+//! The snapshots of the controller's state.

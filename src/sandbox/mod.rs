@@ -1,0 +1,1 @@
+//! A throwaway Slurm on loopback.

@@ -1,0 +1,1 @@
+//! What slurmctld holds in memory.

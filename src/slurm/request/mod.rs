@@ -1,0 +1,1 @@
+//! A job's request as Slurm holds it.

@@ -1,0 +1,1 @@
+//! What Slurm offers a plugin on a node.
