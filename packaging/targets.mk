@@ -1,0 +1,25 @@
+# Installing and packaging; docs/install.md describes the variables.
+
+PREFIX ?= /usr/local
+export PREFIX DESTDIR SLURM_INCLUDE_DIR SLURM_PLUGIN_DIR SLURM_PACKAGE
+
+.PHONY: install uninstall deb rpm deny fuzz
+
+install: ## Install the plugin, the command and their manuals (PREFIX, DESTDIR)
+	@packaging/install
+
+uninstall: ## Remove what `make install` installed
+	@packaging/uninstall
+
+deb: ## Build a Debian package into target/dist/
+	@packaging/deb
+
+rpm: ## Build an RPM package into target/dist/
+	@packaging/rpm
+
+deny: ## Check the licences and sources of all dependencies
+	@cargo deny --version >/dev/null 2>&1 || cargo install --locked cargo-deny
+	cargo deny --locked check licenses sources
+
+fuzz: ## Fuzz each parser (FUZZ_SECONDS of CPU time each, FUZZ_TARGETS)
+	@fuzz/run $(FUZZ_TARGETS)
