@@ -1,0 +1,123 @@
+//! The keys at the top of a policy.
+
+use std::path::PathBuf;
+
+use super::document::{self, Item, allow_only, boolean, choice, get, integer, read, string};
+use super::faults::{Fault, Findings};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub mode: Mode,
+    /// What becomes of a job that a rule fails on.
+    pub on_error: OnError,
+    pub nodes_over_tasks: NodesOverTasks,
+    /// Submissions by root and SlurmUser skip the site's rules.
+    pub exempt_root: bool,
+    pub records: Records,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Enforce,
+    Audit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnError {
+    Reject,
+    Accept,
+}
+
+/// What the built-in rule does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodesOverTasks {
+    Deny,
+    Warn,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Records {
+    pub dir: Option<PathBuf>,
+    /// The most that a log and its rotated files may take.
+    pub max_mb: u64,
+    /// The controller takes no snapshot of a queue with more jobs.
+    pub queue_limit: u64,
+}
+
+pub(super) const MODES: [(&str, Mode); 2] = [("enforce", Mode::Enforce), ("audit", Mode::Audit)];
+pub(super) const ON_ERROR: [(&str, OnError); 2] = [("reject", OnError::Reject), ("accept", OnError::Accept)];
+pub(super) const NODES_OVER_TASKS: [(&str, NodesOverTasks); 2] =
+    [("deny", NodesOverTasks::Deny), ("warn", NodesOverTasks::Warn)];
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Enforce,
+            on_error: OnError::Reject,
+            nodes_over_tasks: NodesOverTasks::Deny,
+            exempt_root: true,
+            records: Records { dir: None, max_mb: 1024, queue_limit: 20_000 },
+        }
+    }
+}
+
+impl Settings {
+    /// The settings alone, for a client that cannot wait for the rules to compile. `None` if they
+    /// have a fault.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let text = document::decode(bytes).ok()?;
+        let mut findings = Findings::default();
+        let settings = Self::read(&document::parse(&text, &mut findings)?, &mut findings);
+        findings.finish("", &text).ok().map(|()| settings)
+    }
+
+    pub(super) fn read(root: &Item, findings: &mut Findings) -> Self {
+        match get(root, "version") {
+            None => findings
+                .note(Fault::new(0..0, "the policy has no version").help("start it with: version = 1")),
+            Some(item) if integer(item) != Ok(1) => findings.note(
+                Fault::new(item.span(), "this gresgate reads policies of version 1")
+                    .help("write: version = 1"),
+            ),
+            Some(_) => {}
+        }
+        let default = Self::default();
+        Self {
+            mode: read(root, "mode", findings, |item| choice(item, &MODES)).unwrap_or(default.mode),
+            on_error: read(root, "on_error", findings, |item| choice(item, &ON_ERROR))
+                .unwrap_or(default.on_error),
+            nodes_over_tasks: read(root, "nodes_over_tasks", findings, |item| {
+                choice(item, &NODES_OVER_TASKS)
+            })
+            .unwrap_or(default.nodes_over_tasks),
+            exempt_root: read(root, "exempt_root", findings, boolean).unwrap_or(default.exempt_root),
+            records: match get(root, "records") {
+                Some(table) => default.records.updated(table, findings),
+                None => default.records,
+            },
+        }
+    }
+}
+
+impl Records {
+    fn updated(self, table: &Item, findings: &mut Findings) -> Self {
+        allow_only(table, &["dir", "max_mb", "queue_limit"], findings);
+        let at_least = |least: u32| {
+            move |item: &Item| {
+                let number = u32::try_from(integer(item)?).ok().filter(|&number| number >= least);
+                let wrong =
+                    || Fault::new(item.span(), format!("expected a number from {least} to {}", u32::MAX));
+                number.map(u64::from).ok_or_else(wrong)
+            }
+        };
+        let folder = |item: &Item| match string(item)? {
+            path if path.starts_with('/') && !path.contains('\0') => Ok(PathBuf::from(path)),
+            _ => Err(Fault::new(item.span(), "expected an absolute path").help("start it with /")),
+        };
+        Self {
+            dir: read(table, "dir", findings, folder),
+            max_mb: read(table, "max_mb", findings, at_least(1)).unwrap_or(self.max_mb),
+            queue_limit: read(table, "queue_limit", findings, at_least(0)).unwrap_or(self.queue_limit),
+        }
+    }
+}
