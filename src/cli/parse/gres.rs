@@ -1,0 +1,42 @@
+//! `gresgate gres`.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::cli::{Outcome, output};
+use crate::gres::Gpus;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A request, a node's GRES or its use, a job's grant, or a TRES string
+    text: OsString,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Outcome {
+        let text = super::argument(&self.text)?;
+        let gpus = Gpus::parse(text).map_err(|error| super::pointing(&error, text, error.offset()))?;
+        if self.json {
+            output::json(&json!({ "gpus": gpus.total, "by_type": gpus.by_type }))?;
+        } else {
+            output::line(describe(&gpus))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn describe(gpus: &Gpus) -> String {
+    let total = output::counted(gpus.total, "GPU");
+    if gpus.by_type.is_empty() {
+        return total;
+    }
+    let mut parts: Vec<_> = gpus.by_type.iter().map(|(model, count)| format!("{count} {model}")).collect();
+    let untyped = gpus.total - gpus.by_type.values().sum::<u64>();
+    parts.extend((untyped > 0).then(|| format!("{untyped} untyped")));
+    format!("{total}: {}", parts.join(", "))
+}

@@ -1,0 +1,4 @@
+//! Tests that need no Slurm daemon.
+
+mod gres;
+mod hostlist;
