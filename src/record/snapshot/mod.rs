@@ -1,1 +1,5 @@
-//! The snapshots of the controller's state.
+//! The controller's state, as its plugin last saw it.
+
+mod statistics;
+
+pub use statistics::{Load, RpcType, RpcUser, Statistics};

@@ -1,0 +1,128 @@
+//! The settings of slurm.conf that gresgate depends on.
+
+use std::ffi::c_void;
+use std::path::PathBuf;
+
+use super::{Error, copy, list_items, rpc, sys, text};
+use crate::cluster::{Memory, Text};
+
+#[cfg(not(slurm_since = "25.11"))]
+pub(super) const CONSUMES_MEMORY: u16 = sys::CR_MEMORY as u16;
+#[cfg(slurm_since = "25.11")]
+pub(super) const CONSUMES_MEMORY: u16 = sys::SELECT_MEMORY as u16;
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// slurm.conf itself.
+    pub path: PathBuf,
+    pub cluster_name: Text,
+    pub slurm_uid: u32,
+    pub controller_log: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    /// `PrivateData` hides other users' jobs.
+    pub private_jobs: bool,
+    /// `PrivateData` hides nodes, or partitions, or reservations.
+    pub private_resources: bool,
+    /// Jobs use memory up (`CR_Core_Memory` and the like).
+    pub consumes_memory: bool,
+    pub defaults: Defaults,
+}
+
+/// What a job gets without asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Defaults {
+    pub memory: Option<Memory>,
+    /// MB.
+    pub memory_per_gpu: Option<u64>,
+    pub cpus_per_gpu: Option<u64>,
+}
+
+impl Config {
+    /// What this process has read from slurm.conf. Makes no RPC.
+    pub fn local() -> Self {
+        struct Locked;
+        impl Drop for Locked {
+            fn drop(&mut self) {
+                // SAFETY: made only while the lock is held.
+                unsafe { sys::slurm_conf_unlock() }
+            }
+        }
+        // SAFETY: the configuration does not change while it is locked.
+        unsafe {
+            let (conf, _locked) = (sys::slurm_conf_lock(), Locked);
+            Self::read(&*conf)
+        }
+    }
+
+    /// What the controller is running with.
+    pub fn load() -> Result<Self, Error> {
+        // SAFETY: `out` is valid for the call.
+        let load = |out| unsafe { sys::slurm_load_ctl_conf(0, out) };
+        // SAFETY: the message is ours, and is freed after it is read.
+        rpc::call("the configuration", load, |conf| unsafe {
+            let config = Self::read(&*conf);
+            #[cfg(not(slurm_since = "26.05"))]
+            sys::slurm_free_ctl_conf(conf);
+            #[cfg(slurm_since = "26.05")]
+            sys::slurm_free_conf(conf);
+            config
+        })
+    }
+
+    /// # Safety
+    /// Slurm filled in `conf`.
+    unsafe fn read(conf: &sys::slurm_conf_t) -> Self {
+        let private = |flags: u64| u64::from(conf.private_data) & flags != 0;
+        let resources =
+            sys::PRIVATE_DATA_NODES | sys::PRIVATE_DATA_PARTITIONS | sys::PRIVATE_DATA_RESERVATIONS;
+        // SAFETY: the caller's contract.
+        unsafe {
+            Self {
+                path: text::read_path(conf.slurm_conf).unwrap_or_default(),
+                cluster_name: copy(conf.cluster_name),
+                slurm_uid: conf.slurm_user_id,
+                controller_log: text::read_path(conf.slurmctld_logfile),
+                state_dir: text::read_path(conf.state_save_location),
+                private_jobs: private(sys::PRIVATE_DATA_JOBS as u64),
+                private_resources: private(resources as u64),
+                consumes_memory: conf.select_type_param & CONSUMES_MEMORY != 0,
+                defaults: Defaults::read(conf.def_mem_per_cpu, conf.job_defaults_list.cast()),
+            }
+        }
+    }
+}
+
+impl Defaults {
+    /// # Safety
+    /// `per_gpu` is null or a list of `job_defaults_t`.
+    pub(super) unsafe fn read(memory: u64, per_gpu: *mut c_void) -> Self {
+        // SAFETY: the caller's contract.
+        let per_gpu: Vec<_> =
+            unsafe { list_items::<sys::job_defaults_t>(per_gpu).into_iter().map(|item| *item).collect() };
+        let value =
+            |kind: u32| per_gpu.iter().find(|item| u32::from(item.type_) == kind).map(|item| item.value);
+        Self {
+            memory: read_memory(memory)
+                .filter(|memory| !matches!(memory, Memory::PerNode(0) | Memory::PerCpu(0))),
+            memory_per_gpu: value(sys::JOB_DEF_MEM_PER_GPU),
+            cpus_per_gpu: value(sys::JOB_DEF_CPU_PER_GPU),
+        }
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            memory: self.memory.or(other.memory),
+            memory_per_gpu: self.memory_per_gpu.or(other.memory_per_gpu),
+            cpus_per_gpu: self.cpus_per_gpu.or(other.cpus_per_gpu),
+        }
+    }
+}
+
+fn read_memory(value: u64) -> Option<Memory> {
+    const PER_CPU: u64 = sys::MEM_PER_CPU as u64;
+    match value {
+        _ if value >= sys::NO_VAL64 as u64 => None,
+        PER_CPU.. => Some(Memory::PerCpu(value - PER_CPU)),
+        _ => Some(Memory::PerNode(value)),
+    }
+}

@@ -1,0 +1,172 @@
+//! The controller's jobs. A queue can be long, so each job is read where Slurm unpacked it.
+
+use std::borrow::Cow;
+use std::ffi::c_char;
+
+use super::{Error, array, rpc, sys, text};
+
+pub struct Jobs(*mut sys::job_info_msg_t);
+
+// SAFETY: the message belongs to no thread, and is only read.
+unsafe impl Send for Jobs {}
+
+impl Jobs {
+    /// Every job, without what it was granted on each node. That is cheaper for the controller.
+    pub fn load() -> Result<Self, Error> {
+        Self::ask(0, sys::SHOW_ALL as u16)
+    }
+
+    /// As [`load`](Self::load), but `None` if no job has changed since then.
+    pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
+        rpc::if_changed(Self::ask(since, sys::SHOW_ALL as u16))
+    }
+
+    pub fn load_with_grants() -> Result<Self, Error> {
+        Self::ask(0, (sys::SHOW_ALL | sys::SHOW_DETAIL) as u16)
+    }
+
+    fn ask(since: i64, flags: u16) -> Result<Self, Error> {
+        // SAFETY: `out` is valid for the call.
+        rpc::call("the jobs", move |out| unsafe { sys::slurm_load_jobs(since, out, flags) }, Self)
+    }
+
+    /// One job with its grants. The rest of its array or heterogeneous job may come too.
+    pub fn load_one(id: u32) -> Result<Self, Error> {
+        let load = move |out| {
+            #[cfg(slurm_since = "26.05")]
+            let id = sys::slurm_step_id_t {
+                job_id: id,
+                step_het_comp: sys::NO_VAL,
+                step_id: sys::NO_VAL,
+                ..Default::default()
+            };
+            // SAFETY: `out` is valid for the call.
+            unsafe { sys::slurm_load_job(out, id, (sys::SHOW_ALL | sys::SHOW_DETAIL) as u16) }
+        };
+        rpc::call("the job", load, Self)
+    }
+
+    /// When the controller made this answer: the `since` for the next question.
+    pub fn updated(&self) -> i64 {
+        // SAFETY: the message lives as long as `self`.
+        unsafe { (*self.0).last_update }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = JobInfo<'_>> {
+        // SAFETY: the message lives as long as `self`.
+        unsafe { array((*self.0).job_array, (*self.0).record_count) }.iter().map(JobInfo)
+    }
+}
+
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        // SAFETY: the message is ours, and nothing borrows from it any more.
+        unsafe { sys::slurm_free_job_info_msg(self.0) }
+    }
+}
+
+/// Text that Slurm does not give is empty.
+#[derive(Clone, Copy)]
+pub struct JobInfo<'a>(&'a sys::slurm_job_info_t);
+
+impl<'a> JobInfo<'a> {
+    /// `string` is one of the job's, or static.
+    fn text(self, string: *const c_char) -> Cow<'a, str> {
+        // SAFETY: such strings end in NUL and live as long as the message.
+        unsafe { text::read(string) }.unwrap_or_default()
+    }
+
+    pub fn id(self) -> u32 {
+        self.0.job_id
+    }
+
+    /// The id as `squeue` shows it: `7`, `7_3`, `7_[4-9]` or `7+1`.
+    pub fn label(self) -> String {
+        let job = self.0;
+        if !job.array_task_str.is_null() {
+            format!("{}_[{}]", job.array_job_id, self.text(job.array_task_str))
+        } else if job.array_task_id != sys::NO_VAL {
+            format!("{}_{}", job.array_job_id, job.array_task_id)
+        } else if job.het_job_id != 0 {
+            format!("{}+{}", job.het_job_id, job.het_job_offset)
+        } else {
+            job.job_id.to_string()
+        }
+    }
+
+    pub fn uid(self) -> u32 {
+        self.0.user_id
+    }
+
+    pub fn name(self) -> Cow<'a, str> {
+        self.text(self.0.name)
+    }
+
+    pub fn account(self) -> Cow<'a, str> {
+        self.text(self.0.account)
+    }
+
+    pub fn partition(self) -> Cow<'a, str> {
+        self.text(self.0.partition)
+    }
+
+    /// Such as `RUNNING`.
+    pub fn state(self) -> Cow<'a, str> {
+        // SAFETY: any number is allowed.
+        self.text(unsafe { sys::slurm_job_state_string(self.0.job_state) })
+    }
+
+    /// Such as `Resources`, or `None`.
+    pub fn reason(self) -> Cow<'a, str> {
+        if !self.0.state_desc.is_null() {
+            return self.text(self.0.state_desc);
+        }
+        #[cfg(not(slurm_since = "24.05"))]
+        let name = sys::slurm_job_reason_string;
+        #[cfg(slurm_since = "24.05")]
+        let name = sys::slurm_job_state_reason_string;
+        // SAFETY: any number is allowed.
+        self.text(unsafe { name(self.0.state_reason as _) })
+    }
+
+    fn base_state(self) -> u32 {
+        self.0.job_state & sys::JOB_STATE_BASE
+    }
+
+    pub fn is_pending(self) -> bool {
+        self.base_state() == sys::JOB_PENDING
+    }
+
+    /// The job is running or suspended; a suspended job keeps its GPUs.
+    pub fn has_started(self) -> bool {
+        matches!(self.base_state(), sys::JOB_RUNNING | sys::JOB_SUSPENDED)
+    }
+
+    /// `squeue` would list the job.
+    pub fn is_queued(self) -> bool {
+        self.is_pending()
+            || self.has_started()
+            || u64::from(self.0.job_state) & sys::JOB_COMPLETING as u64 != 0
+    }
+
+    /// The node list of the allocation.
+    pub fn nodes(self) -> Cow<'a, str> {
+        self.text(self.0.nodes)
+    }
+
+    /// Of a pending job, Slurm's estimate.
+    pub fn node_count(self) -> u32 {
+        self.0.num_nodes
+    }
+
+    pub fn tasks(self) -> Option<u32> {
+        Some(self.0.num_tasks).filter(|tasks| (1..sys::NO_VAL).contains(tasks))
+    }
+
+    /// The GRES granted on each of [`nodes`](Self::nodes), in that order. None for a job without any.
+    pub fn grants(self) -> impl Iterator<Item = Cow<'a, str>> {
+        // SAFETY: the array has that many strings, and lives as long as the message.
+        let grants = unsafe { array(self.0.gres_detail_str, self.0.gres_detail_cnt) };
+        grants.iter().map(move |&grant| self.text(grant))
+    }
+}

@@ -1,0 +1,183 @@
+//! The controller's nodes.
+
+use std::ops::Range;
+
+use super::{Error, array, copy, rpc, sys};
+use crate::cluster::Text;
+
+#[derive(Clone, Debug, Default)]
+pub struct Nodes {
+    /// When the controller made this answer: the `since` for the next question.
+    pub updated: i64,
+    /// In the controller's order, without those that it hides.
+    pub list: Vec<Node>,
+}
+
+/// Text that Slurm does not give is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// The position in the controller's table, by which partitions and jobs name the node.
+    pub index: usize,
+    pub name: Text,
+    pub state: NodeState,
+    pub reason: Text,
+    pub extra: Text,
+    /// Names, separated by commas.
+    pub features: Text,
+    pub gres: Text,
+    pub gres_used: Text,
+    /// Those that jobs can have.
+    pub cpus: u32,
+    pub allocated_cpus: u32,
+    pub sockets: u32,
+    /// Of one core.
+    pub threads: u32,
+    /// MB that jobs can have.
+    pub memory: u64,
+    pub allocated_memory: u64,
+    /// MB that the node's kernel last reported free.
+    pub free_memory: Option<u64>,
+    /// Zero until the node has registered with this slurmctld process.
+    pub slurmd_start_time: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeState(u32);
+
+impl Nodes {
+    pub fn load() -> Result<Self, Error> {
+        Self::ask(0)
+    }
+
+    /// `None` if no node has changed since then.
+    pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
+        rpc::if_changed(Self::ask(since))
+    }
+
+    fn ask(since: i64) -> Result<Self, Error> {
+        // SAFETY: `out` is valid for the call.
+        let load = move |out| unsafe { sys::slurm_load_node(since, out, sys::SHOW_ALL as u16) };
+        // SAFETY: the message is ours.
+        rpc::call("the nodes", load, |message| unsafe { Self::from_raw(message) })
+    }
+
+    /// Reads a message, and frees it.
+    ///
+    /// # Safety
+    /// Slurm unpacked `message`, and nothing else points to it.
+    pub unsafe fn from_raw(message: *mut sys::node_info_msg_t) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let raw = array((*message).node_array, (*message).record_count).iter().enumerate();
+            let list =
+                raw.filter(|(_, node)| !node.name.is_null()).map(|(index, node)| Node::read(index, node));
+            let nodes = Self { updated: (*message).last_update, list: list.collect() };
+            sys::slurm_free_node_info_msg(message);
+            nodes
+        }
+    }
+
+    /// The positions in [`list`](Self::list) of the nodes whose `index` is in `ranges`.
+    pub fn positions(&self, ranges: &[Range<usize>]) -> impl Iterator<Item = usize> {
+        let position = |index| self.list.partition_point(|node| node.index < index);
+        ranges.iter().flat_map(move |range| position(range.start)..position(range.end))
+    }
+}
+
+impl Node {
+    /// # Safety
+    /// Slurm unpacked `node`.
+    unsafe fn read(index: usize, node: &sys::node_info_t) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let (allocated_cpus, allocated_memory) = allocated(node);
+            Self {
+                index,
+                name: copy(node.name),
+                state: NodeState(node.node_state),
+                reason: copy(node.reason),
+                extra: copy(node.extra),
+                features: copy(node.features),
+                gres: copy(node.gres),
+                gres_used: copy(node.gres_used),
+                cpus: if node.cpus_efctv > 0 { node.cpus_efctv } else { node.cpus }.into(),
+                allocated_cpus: allocated_cpus.into(),
+                sockets: node.sockets.into(),
+                threads: node.threads.into(),
+                memory: node.real_memory.saturating_sub(node.mem_spec_limit),
+                allocated_memory,
+                free_memory: Some(node.free_mem).filter(|&free| free < u64::from(sys::NO_VAL)),
+                slurmd_start_time: node.slurmd_start_time,
+            }
+        }
+    }
+}
+
+#[cfg(slurm_since = "25.05")]
+unsafe fn allocated(node: &sys::node_info_t) -> (u16, u64) {
+    (node.alloc_cpus, node.alloc_memory)
+}
+
+#[cfg(not(slurm_since = "25.05"))]
+unsafe fn allocated(node: &sys::node_info_t) -> (u16, u64) {
+    let (mut cpus, mut memory) = (0_u16, 0_u64);
+    if !node.select_nodeinfo.is_null() {
+        // SAFETY: Slurm unpacked `node`, and each variable has the size that its query writes.
+        unsafe {
+            let get = |what, out| {
+                sys::slurm_get_select_nodeinfo(node.select_nodeinfo, what, sys::NODE_STATE_ALLOCATED, out)
+            };
+            get(sys::SELECT_NODEDATA_SUBCNT, (&raw mut cpus).cast());
+            get(sys::SELECT_NODEDATA_MEM_ALLOC, (&raw mut memory).cast());
+        }
+    }
+    (cpus, memory)
+}
+
+impl Default for NodeState {
+    fn default() -> Self {
+        Self(sys::NODE_STATE_IDLE)
+    }
+}
+
+impl NodeState {
+    fn has(self, flags: u64) -> bool {
+        u64::from(self.0) & flags != 0
+    }
+
+    fn base(self) -> u32 {
+        self.0 & sys::NODE_STATE_BASE
+    }
+
+    /// The node registered with less than it is configured with.
+    pub fn is_invalid(self) -> bool {
+        self.has(sys::NODE_STATE_INVALID_REG as u64)
+    }
+
+    /// Drained, or draining.
+    pub fn is_drained(self) -> bool {
+        self.has(sys::NODE_STATE_DRAIN as u64)
+    }
+
+    pub fn is_down(self) -> bool {
+        self.base() == sys::NODE_STATE_DOWN
+    }
+
+    /// Why no job can start on the node, if none can. One that is asleep to save power can be woken.
+    pub fn obstacle(self) -> Option<&'static str> {
+        let flags = [
+            ((sys::NODE_STATE_DRAIN | sys::NODE_STATE_FAIL | sys::NODE_STATE_INVALID_REG) as u64, "drained"),
+            (sys::NODE_STATE_NO_RESPOND as u64, "not responding"),
+            ((sys::NODE_STATE_RES | sys::NODE_STATE_MAINT) as u64, "reserved"),
+            (sys::NODE_STATE_REBOOT_ISSUED as u64, "rebooting"),
+            (sys::NODE_STATE_POWERING_DOWN as u64, "powering down"),
+        ];
+        match self.base() {
+            sys::NODE_STATE_DOWN | sys::NODE_STATE_FUTURE => Some("down"),
+            base => {
+                let flagged = flags.into_iter().find(|(flags, _)| self.has(*flags)).map(|(_, why)| why);
+                flagged.or((base == sys::NODE_STATE_UNKNOWN).then_some("not registered"))
+            }
+        }
+    }
+}

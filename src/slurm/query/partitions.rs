@@ -1,0 +1,97 @@
+//! The controller's partitions.
+
+use std::ops::Range;
+
+use super::config::{CONSUMES_MEMORY, Defaults};
+use super::{Error, array, copy, node_ranges, rpc, sys};
+use crate::cluster::{Text, TimeLimit};
+
+#[derive(Clone, Debug, Default)]
+pub struct Partitions {
+    /// When the controller made this answer: the `since` for the next question.
+    pub updated: i64,
+    pub list: Vec<PartitionInfo>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PartitionInfo {
+    pub name: Text,
+    /// For [`Nodes::positions`](super::Nodes::positions).
+    pub nodes: Vec<Range<usize>>,
+    pub is_default: bool,
+    pub is_hidden: bool,
+    /// It takes new jobs and starts them.
+    pub is_up: bool,
+    /// Every job here gets whole nodes.
+    pub exclusive: bool,
+    /// `None` where the partition leaves that to the cluster.
+    pub consumes_memory: Option<bool>,
+    pub max_time: Option<TimeLimit>,
+    pub default_time: Option<TimeLimit>,
+    /// The partition's own.
+    pub defaults: Defaults,
+}
+
+impl Partitions {
+    pub fn load() -> Result<Self, Error> {
+        Self::ask(0)
+    }
+
+    /// `None` if no partition has changed since then.
+    pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
+        rpc::if_changed(Self::ask(since))
+    }
+
+    fn ask(since: i64) -> Result<Self, Error> {
+        // SAFETY: `out` is valid for the call.
+        let load = move |out| unsafe { sys::slurm_load_partitions(since, out, sys::SHOW_ALL as u16) };
+        // SAFETY: the message is ours.
+        rpc::call("the partitions", load, |message| unsafe { Self::from_raw(message) })
+    }
+
+    /// Reads a message, and frees it.
+    ///
+    /// # Safety
+    /// Slurm unpacked `message`, and nothing else points to it.
+    pub unsafe fn from_raw(message: *mut sys::partition_info_msg_t) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let raw = array((*message).partition_array, (*message).record_count);
+            let list = raw.iter().map(|partition| PartitionInfo::read(partition)).collect();
+            let partitions = Self { updated: (*message).last_update, list };
+            sys::slurm_free_partition_info_msg(message);
+            partitions
+        }
+    }
+}
+
+impl PartitionInfo {
+    /// # Safety
+    /// Slurm unpacked `partition`.
+    unsafe fn read(partition: &sys::partition_info_t) -> Self {
+        let has = |flag: u64| u64::from(partition.flags) & flag != 0;
+        // SAFETY: the caller's contract.
+        unsafe {
+            Self {
+                name: copy(partition.name),
+                nodes: node_ranges(partition.node_inx),
+                is_default: has(sys::PART_FLAG_DEFAULT as u64),
+                is_hidden: has(sys::PART_FLAG_HIDDEN as u64),
+                is_up: u32::from(partition.state_up) == sys::PARTITION_UP,
+                exclusive: partition.max_share == 0,
+                consumes_memory: (partition.cr_type != 0).then_some(partition.cr_type & CONSUMES_MEMORY != 0),
+                max_time: time_limit(partition.max_time),
+                default_time: time_limit(partition.default_time),
+                defaults: Defaults::read(partition.def_mem_per_cpu, partition.job_defaults_list.cast()),
+            }
+        }
+    }
+}
+
+fn time_limit(minutes: u32) -> Option<TimeLimit> {
+    match minutes {
+        sys::NO_VAL => None,
+        sys::INFINITE => Some(TimeLimit::Unlimited),
+        minutes => Some(TimeLimit::Minutes(minutes)),
+    }
+}

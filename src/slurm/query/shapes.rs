@@ -1,0 +1,114 @@
+//! Boils nodes and partitions down to what a decision needs.
+
+use std::collections::HashMap;
+
+use super::{Config, Node, Nodes, PartitionInfo, Partitions};
+use crate::cluster::{Cluster, Gpus, Partition, Shape, Text};
+use crate::{gres, hostlist};
+
+/// The result does not depend on the nodes' states, so it changes only with the configuration.
+pub fn cluster(nodes: &Nodes, partitions: &Partitions, config: &Config) -> Cluster {
+    let mut memberships = vec![Vec::new(); nodes.list.len()];
+    for (number, partition) in partitions.list.iter().enumerate() {
+        nodes.positions(&partition.nodes).for_each(|position| memberships[position].push(number));
+    }
+    let mut cluster = Cluster {
+        name: config.cluster_name.clone(),
+        partitions: partitions.list.iter().map(|info| partition(info, config)).collect(),
+        ..Cluster::default()
+    };
+    for (number, (alike, membership)) in group(nodes, &memberships).into_iter().enumerate() {
+        cluster.shapes.push(shape(&alike));
+        membership.iter().for_each(|&partition| cluster.partitions[partition].shapes.push(number));
+    }
+    cluster.partitions.sort_by(|a, b| a.name.cmp(&b.name));
+    cluster
+}
+
+/// Nodes that are alike, with their partitions, in the order of each group's first node.
+fn group<'a>(nodes: &'a Nodes, memberships: &'a [Vec<usize>]) -> Vec<(Vec<&'a Node>, &'a [usize])> {
+    let mut groups = Vec::new();
+    let mut known = HashMap::new();
+    for (node, membership) in nodes.list.iter().zip(memberships) {
+        let key =
+            (node.cpus, node.sockets, node.threads, node.memory, &node.gres, &node.features, membership);
+        let number = *known.entry(key).or_insert(groups.len());
+        if number == groups.len() {
+            groups.push((Vec::new(), membership.as_slice()));
+        }
+        groups[number].0.push(node);
+    }
+    groups
+}
+
+fn shape(alike: &[&Node]) -> Shape {
+    let node = alike[0];
+    Shape {
+        nodes: hostlist::fold(alike.iter().map(|node| &node.name)),
+        count: alike.len() as u32,
+        cpus: node.cpus,
+        sockets: node.sockets,
+        memory: node.memory,
+        gpus: gpus(&node.gres),
+        features: node.features.split(',').filter(|name| !name.is_empty()).map(Text::from).collect(),
+    }
+}
+
+fn gpus(gres: &str) -> Vec<Gpus> {
+    let mut models: Vec<Gpus> = Vec::new();
+    for item in gres::items(gres).flatten().filter(|item| item.is_gpu() && item.count > 0) {
+        let count = u32::try_from(item.count).unwrap_or(u32::MAX);
+        match models.iter_mut().find(|known| known.model.as_deref() == item.model) {
+            Some(known) => known.count = known.count.saturating_add(count),
+            None => models.push(Gpus { model: item.model.map(Text::from), count }),
+        }
+    }
+    models
+}
+
+fn partition(info: &PartitionInfo, config: &Config) -> Partition {
+    let defaults = info.defaults.or(config.defaults);
+    Partition {
+        name: info.name.clone(),
+        is_default: info.is_default,
+        shapes: Vec::new(),
+        max_time: info.max_time,
+        default_time: info.default_time,
+        default_memory: defaults.memory,
+        default_memory_per_gpu: defaults.memory_per_gpu,
+        default_cpus_per_gpu: defaults.cpus_per_gpu,
+        exclusive: info.exclusive,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_share_a_shape_when_hardware_and_partitions_agree() {
+        let node = |index, gres: &str| Node {
+            index,
+            name: format!("n{index}").into(),
+            gres: gres.into(),
+            ..Node::default()
+        };
+        let a100 = "gpu:a100:1(S:0),gpu:a100:1(S:1),shard:8";
+        // The controller hides the node at index 2.
+        let list = vec![node(0, a100), node(1, a100), node(3, ""), node(4, a100), node(5, a100)];
+        let partition =
+            |name: &str, nodes| PartitionInfo { name: name.into(), nodes, ..PartitionInfo::default() };
+        let partitions = vec![partition("wide", vec![0..3, 3..6]), partition("few", vec![2..3, 5..6])];
+        let partitions = Partitions { updated: 0, list: partitions };
+
+        let cluster = cluster(&Nodes { updated: 0, list }, &partitions, &Config::default());
+        let nodes = |name| -> Vec<_> {
+            cluster.shapes_of(cluster.partition(name).unwrap()).map(|shape| &shape.nodes).collect()
+        };
+        assert_eq!(nodes("wide"), ["n[0-1,4]", "n3", "n5"]);
+        assert_eq!(nodes("few"), ["n5"]);
+        let gpus: Vec<_> =
+            cluster.shapes[0].gpus.iter().map(|gpus| (gpus.model.as_deref(), gpus.count)).collect();
+        assert_eq!(gpus, [(Some("a100"), 2)]);
+    }
+}
