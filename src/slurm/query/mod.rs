@@ -24,7 +24,7 @@ pub use nodes::{Node, NodeState, Nodes};
 pub use partitions::{PartitionInfo, Partitions};
 pub use remote::on_clusters;
 pub use reservations::reserved_nodes;
-pub use rpc::Error;
+pub use rpc::{Error, describe};
 pub use shapes::cluster;
 pub use statistics::statistics;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Error, array, copy, rpc, sys};
+use super::{Error, array, copy, rpc, sys, text};
 use crate::cluster::Text;
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,9 @@ pub struct Node {
     /// The position in the controller's table, by which partitions and jobs name the node.
     pub index: usize,
     pub name: Text,
+    pub hostname: Text,
+    pub address: Text,
+    pub port: u16,
     pub state: NodeState,
     pub reason: Text,
     pub extra: Text,
@@ -52,6 +55,17 @@ impl Nodes {
     /// `None` if no node has changed since then.
     pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
         rpc::if_changed(Self::ask(since))
+    }
+
+    /// One node, whose `index` means nothing. The list is empty if the controller hides it.
+    pub fn load_one(name: &str) -> Result<Self, Error> {
+        let name = text::c_string(name);
+        // SAFETY: `out` is valid for the call; the name ends in NUL and is only read.
+        let load = move |out| unsafe {
+            sys::slurm_load_node_single(out, name.as_ptr().cast_mut(), sys::SHOW_ALL as u16)
+        };
+        // SAFETY: the message is ours.
+        rpc::call("the node", load, |message| unsafe { Self::from_raw(message) })
     }
 
     fn ask(since: i64) -> Result<Self, Error> {
@@ -94,6 +108,9 @@ impl Node {
             Self {
                 index,
                 name: copy(node.name),
+                hostname: copy(node.node_hostname),
+                address: copy(node.node_addr),
+                port: node.port,
                 state: NodeState(node.node_state),
                 reason: copy(node.reason),
                 extra: copy(node.extra),
@@ -157,6 +174,10 @@ impl NodeState {
     /// Drained, or draining.
     pub fn is_drained(self) -> bool {
         self.has(sys::NODE_STATE_DRAIN as u64)
+    }
+
+    pub fn is_responding(self) -> bool {
+        !self.has(sys::NODE_STATE_NO_RESPOND as u64)
     }
 
     pub fn is_down(self) -> bool {

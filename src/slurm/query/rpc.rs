@@ -86,7 +86,8 @@ pub fn call<M, T: Send + 'static>(
     })
 }
 
-fn describe(code: c_int) -> String {
+/// What one of Slurm's error numbers, or the system's, means.
+pub fn describe(code: c_int) -> String {
     match code {
         0 => "the answer was empty".into(),
         1..1000 => io::Error::from_raw_os_error(code).to_string(),
