@@ -3,4 +3,6 @@
 pub mod decision;
 pub mod grant;
 pub mod log;
+pub mod place;
 pub mod snapshot;
+pub mod status;

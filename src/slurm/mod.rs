@@ -8,6 +8,7 @@ pub mod request;
 pub mod spank;
 pub mod symbol;
 pub mod text;
+pub mod thread;
 
 /// The raw bindings. See `build.rs` for how symbols are found.
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]

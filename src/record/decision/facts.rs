@@ -1,0 +1,70 @@
+//! What was known of a job's owner when the job was judged.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Text;
+use crate::job::{Identity, Owner};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    /// Absent if the name service had not answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<Identity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_account: Option<Text>,
+    /// For the job's own account and partition, and for any other that a rule asked about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub default_qos: Vec<DefaultQos>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DefaultQos {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<Text>,
+    pub partition: Text,
+    pub qos: Option<Text>,
+}
+
+impl Owner for Facts {
+    fn identity(&self) -> Option<&Identity> {
+        self.user.as_ref()
+    }
+
+    fn default_account(&self) -> Option<Text> {
+        self.default_account.clone()
+    }
+
+    /// Another policy may ask about another account or partition. It gets the nearest answer.
+    fn default_qos(&self, account: Option<&str>, partition: &str) -> Option<Text> {
+        let distance = |known: &&DefaultQos| {
+            let own = self.default_account.as_deref();
+            let named = known.account.as_deref();
+            (named.or(own) != account.or(own), known.partition != partition, named != account)
+        };
+        self.default_qos.iter().min_by_key(distance)?.qos.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_default_qos_answers() {
+        let known = |account: Option<&str>, partition: &str, qos: &str| DefaultQos {
+            account: account.map(Text::from),
+            partition: partition.into(),
+            qos: Some(qos.into()),
+        };
+        let facts = Facts {
+            default_account: Some("own".into()),
+            default_qos: vec![known(Some("lab"), "a", "1"), known(None, "b", "2"), known(None, "a", "3")],
+            ..Facts::default()
+        };
+        let qos = |account, partition| facts.default_qos(account, partition).unwrap();
+        assert_eq!([qos(Some("lab"), "b"), qos(Some("own"), "b"), qos(None, "a")], ["1", "2", "3"]);
+        assert_eq!(Facts::default().default_qos(None, "a"), None);
+    }
+}
