@@ -13,6 +13,16 @@ pub struct Cluster {
     pub partitions: Vec<Partition>,
     /// Nodes that are alike share a shape, so that no decision walks the nodes.
     pub shapes: Vec<Shape>,
+    /// Only those that are tied to a partition.
+    pub reservations: Vec<Reservation>,
+}
+
+/// A job that names a reservation and no partition goes to the reservation's partition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    pub name: Text,
+    pub partition: Text,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +41,10 @@ pub struct Partition {
     pub default_cpus_per_gpu: Option<u64>,
     /// Every job here gets whole nodes.
     pub exclusive: bool,
+    /// `MinNodes`, to which Slurm raises a smaller request.
+    pub min_nodes: u32,
+    /// The `Alternate` of a partition that takes no jobs (`DRAIN`, `INACTIVE`): they go there instead.
+    pub diverted_to: Option<Text>,
 }
 
 /// Nodes with the same hardware, features and partitions.
@@ -54,6 +68,8 @@ pub struct Shape {
 pub struct Gpus {
     pub model: Option<Text>,
     pub count: u32,
+    /// A bit for each socket that they are tied to; 0 if they are not, or the node has not said.
+    pub sockets: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -78,6 +94,19 @@ impl Cluster {
 
     pub fn default_partition(&self) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.is_default)
+    }
+
+    /// The partition of a job that names none.
+    pub fn partition_for(&self, reservation: Option<&str>) -> Option<&Partition> {
+        let reserved = reservation.and_then(|name| self.reservations.iter().find(|known| known.name == name));
+        reserved.and_then(|reserved| self.partition(&reserved.partition)).or_else(|| self.default_partition())
+    }
+
+    /// Where a job that is sent to `partition` ends up.
+    pub fn destination<'a>(&'a self, partition: &'a Partition) -> &'a Partition {
+        let next = |from: &&Partition| self.partition(from.diverted_to.as_ref()?);
+        // Alternates may form a ring.
+        std::iter::successors(Some(partition), next).take(self.partitions.len()).last().unwrap_or(partition)
     }
 
     pub fn shapes_of<'a>(&'a self, partition: &'a Partition) -> impl Iterator<Item = &'a Shape> {

@@ -1,9 +1,22 @@
 //! A job's request, in the same terms on every Slurm release.
 
-use enumset::{EnumSet, EnumSetType};
+mod asked;
+mod constraint;
+mod demand;
+mod field;
+mod nodes;
+mod rewrite;
+
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Memory, Text, TimeLimit};
+pub use asked::{Asked, AskedModel, MAX_MODELS, Unreadable};
+pub use demand::{Bounds, Demand, ModelDemand};
+pub use field::{Field, Fields};
+pub use nodes::{TooManyNodes, too_many_nodes};
+
+use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
 
 /// What a job asks for. `None` means that nothing was given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,52 +26,127 @@ pub struct Job {
     pub uid: u32,
     pub gid: u32,
 
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub comment: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub work_dir: Option<Text>,
     /// Names, separated by commas.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<Text>,
+    /// In lower case, as Slurm takes it; so are `qos` and `wckey`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub qos: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub constraint: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefer: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wckey: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dependency: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub licenses: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub required_nodes: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded_nodes: Option<Text>,
-    /// The indexes of an array, such as `1-3`.
+    /// The indexes of an array, such as `1-3`. Slurm does not show a plugin those of a queued job.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub array: Option<Text>,
 
     // TRES lists in any release's spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tres_per_job: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tres_per_node: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tres_per_socket: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tres_per_task: Option<Text>,
 
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub min_nodes: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_nodes: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks_per_node: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks_per_socket: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks_per_gpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sockets_per_node: Option<u32>,
     /// The job's least CPU count, which clients work out from the other options.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub min_cpus: Option<u32>,
+    /// Only `scontrol update NumCPUs` sets this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cpus: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpus_per_task: Option<u32>,
     /// `--mincpus`. Clients also copy `--cpus-per-task` here.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpus_per_node: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpus_per_gpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
     /// MB.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_per_gpu: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<TimeLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_min: Option<TimeLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nice: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue: Option<bool>,
 
+    /// Tasks may share CPUs.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub overcommit: bool,
+    /// `--spread-job`.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub spread: bool,
+    /// The job sets cores aside, for which Slurm gives it whole nodes.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub core_spec: bool,
     /// The job has no batch script.
+    #[serde(skip_serializing_if = "Not::not")]
     pub interactive: bool,
     /// The job's place in a heterogeneous job.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<u32>,
-    /// The fields whose value Slurm filled in: only a queued job has any.
+    /// The fields whose value Slurm or its client filled in, where the values alone do not show it.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
     pub defaulted: Fields,
+}
+
+impl Job {
+    /// The partitions that the job names.
+    pub fn partition_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.partitions.as_deref().unwrap_or_default().split(',').filter(|name| !name.is_empty())
+    }
+
+    /// The partitions in which the job can start, less any that `cluster` does not know.
+    pub fn destinations<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Partition> {
+        let names = self.partition_names();
+        let unnamed = names.clone().next().is_none().then(|| cluster.partition_for(self.reservation.as_deref()));
+        let named = names.filter_map(|name| cluster.partition(name));
+        named.chain(unnamed.flatten()).map(|partition| cluster.destination(partition))
+    }
+
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,45 +159,6 @@ pub enum Sharing {
     Mcs,
     Topo,
 }
-
-/// Names a field of [`Job`] that an update or a rewrite can change.
-#[derive(Debug, EnumSetType, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[enumset(serialize_repr = "list")]
-pub enum Field {
-    Name,
-    Comment,
-    WorkDir,
-    Partitions,
-    Account,
-    Qos,
-    Reservation,
-    Constraint,
-    Licenses,
-    RequiredNodes,
-    ExcludedNodes,
-    TresPerJob,
-    TresPerNode,
-    TresPerSocket,
-    TresPerTask,
-    MinNodes,
-    MaxNodes,
-    Tasks,
-    TasksPerNode,
-    TasksPerSocket,
-    TasksPerGpu,
-    SocketsPerNode,
-    MinCpus,
-    CpusPerTask,
-    CpusPerNode,
-    CpusPerGpu,
-    Memory,
-    MemoryPerGpu,
-    TimeLimit,
-    Sharing,
-}
-
-pub type Fields = EnumSet<Field>;
 
 /// A job to be judged: a new one, or a queued one as an update would leave it.
 #[derive(Clone, Debug, Default, PartialEq)]

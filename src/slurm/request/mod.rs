@@ -1,1 +1,62 @@
-//! A job's request as Slurm holds it.
+//! A job's request as Slurm holds it: read into a [`Job`], and written back.
+
+mod options;
+mod queued;
+mod read;
+mod tres;
+mod write;
+
+use std::ffi::c_void;
+
+pub use options::Options;
+pub use write::write_back;
+
+use super::sys;
+use crate::job::{Field, Fields, Job, Submission, Update};
+
+/// A new job. It is not marked as privileged.
+///
+/// # Safety
+/// Each string of `desc` is null or ends in NUL.
+#[inline]
+pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
+    // SAFETY: the caller's contract.
+    let mut job = unsafe { read::job(desc) };
+    read::mark_derived_tasks(&mut job, desc);
+    take_all_listed_nodes(&mut job);
+    Submission { job, update: None, privileged: false }
+}
+
+/// A queued job as `desc` would leave it. It is not marked as privileged.
+///
+/// # Safety
+/// As for [`submission`]; `record` is the job that slurmctld passed to `job_modify`, during that call.
+pub unsafe fn update(desc: &sys::job_desc_msg_t, record: *mut c_void) -> Submission {
+    // SAFETY: the caller's contract.
+    let (mut update, change) = unsafe { (queued::read(record), read::job(desc)) };
+    let named: Fields = Fields::all().iter().filter(|&field| change.has(field)).collect();
+    // Slurm does not store a new task ratio, and `write_back` keeps it from using one.
+    update.sets = (named | read::emptied(desc)) - Field::TasksPerGpu;
+    let job = merged(&update, &change);
+    Submission { job, update: Some(Box::new(update)), privileged: false }
+}
+
+fn merged(Update { old, sets, .. }: &Update, change: &Job) -> Job {
+    let mut job = old.clone();
+    job.merge(change, *sets);
+    if sets.contains(Field::RequiredNodes) {
+        take_all_listed_nodes(&mut job);
+    }
+    job
+}
+
+/// Slurm 22.05 gives a job every node of `-w`. Later releases pick from a list that is too long.
+#[inline]
+fn take_all_listed_nodes(job: &mut Job) {
+    if cfg!(not(slurm_since = "23.02")) && job.required_nodes.is_some() && job.max_nodes.is_none() {
+        let listed = u32::try_from(job.listed_nodes()).ok();
+        if listed > job.min_nodes.or(Some(1)) {
+            job.rewrite(Field::MinNodes, |job| job.min_nodes = listed);
+        }
+    }
+}

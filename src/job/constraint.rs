@@ -1,0 +1,57 @@
+//! Tells which nodes a `--constraint` rules out.
+
+use crate::cluster::Text;
+
+/// Slurm itself allows one level of parentheses.
+const DEEPEST: u8 = 8;
+
+/// False only if no job with this constraint can get a node with these features.
+///
+/// Counts and brackets (`[a*2&b*1]`) let the nodes of a job differ, so they rule out nothing here.
+pub fn admits(constraint: &str, features: &[Text]) -> bool {
+    constraint.contains(['[', '*', '!', ' ']) || group(&mut { constraint }, features, DEEPEST).unwrap_or(true)
+}
+
+/// Reads up to a closing parenthesis or the end.
+fn group(rest: &mut &str, features: &[Text], depth: u8) -> Option<bool> {
+    let (mut all, mut any) = (true, false);
+    let (mut saw_and, mut saw_or) = (false, false);
+    loop {
+        let holds = if let Some(inner) = rest.strip_prefix('(') {
+            *rest = inner;
+            group(rest, features, depth.checked_sub(1)?)?
+        } else {
+            let (name, after) = rest.split_at(rest.find(['&', ',', '|', '(', ')']).unwrap_or(rest.len()));
+            *rest = after;
+            features.iter().any(|feature| feature == name)
+        };
+        (all, any) = (all && holds, any || holds);
+        let mut marks = rest.chars();
+        let mark = marks.next();
+        *rest = marks.as_str();
+        match mark {
+            Some('&' | ',') => saw_and = true,
+            Some('|') => saw_or = true,
+            // Releases differ on how a mixture binds, but every reading needs one of the terms.
+            Some(')') | None => return Some(if saw_and && !saw_or { all } else { any }),
+            Some(_) => return None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_sure_is_ruled_out() {
+        let features = ["a100".into(), "ib".into()];
+        for admitted in ["a100", "a100&ib", "a100,ib", "h100|a100", "(h100|a100)&ib", "[h100*1&a100*1]", "!h100"] {
+            assert!(admits(admitted, &features), "{admitted}");
+        }
+        for ruled_out in ["h100", "a100&eth", "h100|v100", "(h100|v100)&ib", "(a100&eth)|h100", "a10"] {
+            assert!(!admits(ruled_out, &features), "{ruled_out}");
+        }
+        assert!(admits(&"(".repeat(100_000), &features));
+    }
+}

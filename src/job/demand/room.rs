@@ -1,0 +1,109 @@
+//! The nodes of a partition that can take a job, summed up.
+
+use smallvec::SmallVec;
+
+use super::Bounds;
+use crate::cluster::{Cluster, Gpus, Memory, Partition, Shape, Text};
+use crate::hostlist::HostList;
+use crate::job::{Asked, Field, Job, constraint};
+
+/// Longer node lists are not expanded under slurmctld's locks, which only widens the bounds.
+const LONGEST_LIST: usize = 256;
+
+/// Each figure is that of one node: the smallest and the largest.
+pub struct Room<'a> {
+    shapes: SmallVec<[&'a Shape; 8]>,
+    pub nodes: u64,
+    pub gpus: Bounds,
+    pub models: SmallVec<[(&'a Text, Bounds); 4]>,
+    pub cpus: Bounds,
+    pub memory: Bounds,
+}
+
+impl<'a> Room<'a> {
+    /// `None` if no node can take the job.
+    pub fn of(job: &Job, asked: &Asked, cluster: &'a Cluster, partition: &'a Partition) -> Option<Self> {
+        let mut shapes: SmallVec<_> = cluster.shapes_of(partition).filter(|shape| fits(job, asked, shape)).collect();
+        if shapes.len() > 1 && (job.required_nodes.is_some() || job.excluded_nodes.is_some()) {
+            keep_listed(job, &mut shapes);
+        }
+        let mut room = Self {
+            nodes: shapes.iter().map(|shape| u64::from(shape.count)).sum(),
+            gpus: range(&shapes, |shape| count(shape, None))?,
+            cpus: range(&shapes, |shape| shape.cpus.into())?,
+            memory: range(&shapes, |shape| shape.memory)?,
+            models: SmallVec::new(),
+            shapes,
+        };
+        for name in room.shapes.iter().flat_map(|shape| &shape.gpus).filter_map(|gpus| gpus.model.as_ref()) {
+            if room.models.iter().all(|(known, _)| *known != name) {
+                room.models.push((name, range(&room.shapes, |shape| count(shape, Some(name)))?));
+            }
+        }
+        Some(room)
+    }
+
+    /// A node's GPUs of one model, or with `None` of all.
+    pub fn capacity(&self, model: Option<&str>) -> Bounds {
+        let Some(model) = model else { return self.gpus };
+        self.models.iter().find(|(known, _)| *known == model).map_or(Bounds::default(), |(_, capacity)| *capacity)
+    }
+
+    /// The fewest sockets on which a node has such GPUs.
+    #[cold]
+    pub fn sockets_with(&self, model: Option<&str>) -> u64 {
+        let sockets = |shape: &Shape| match of_model(shape, model).fold(0, |mask, gpus| mask | gpus.sockets) {
+            // Until it registers, a node does not say. Each of several models may well keep to one socket.
+            0 if count(shape, model) < count(shape, None) => 1,
+            0 => u64::MAX,
+            mask => mask.count_ones().into(),
+        };
+        range(&self.shapes, sockets).map_or(1, |sockets| sockets.min)
+    }
+}
+
+fn fits(job: &Job, asked: &Asked, shape: &Shape) -> bool {
+    let memory = match job.memory {
+        Some(Memory::PerNode(each)) if job.given(Field::Memory) => each,
+        _ => 0,
+    };
+    asked.models.iter().all(|model| count(shape, model.name.as_deref()) >= model.least_per_node())
+        && (job.overcommit || shape.cpus >= job.cpus_per_task.max(job.cpus_per_node).unwrap_or(0))
+        && shape.memory >= memory
+        // A job whose preference can be met runs under that instead of its constraint.
+        && job.constraint.as_ref().is_none_or(|wanted| {
+            constraint::admits(wanted, &shape.features)
+                || job.prefer.as_ref().is_some_and(|preferred| constraint::admits(preferred, &shape.features))
+        })
+}
+
+/// Drops the shapes that `-x` excludes altogether, or that `-w` leaves no place for.
+#[cold]
+fn keep_listed(job: &Job, shapes: &mut SmallVec<[&Shape; 8]>) {
+    let parse = |list: &Option<Text>| HostList::parse(list.as_deref()?).ok();
+    let excluded = parse(&job.excluded_nodes);
+    let most = job.max_nodes.or(job.tasks).map(|most| most as usize);
+    let required = parse(&job.required_nodes)
+        .filter(|list| list.len() <= LONGEST_LIST)
+        .map(|list| list.iter().collect::<std::collections::HashSet<_>>())
+        .filter(|hosts| most.is_some_and(|most| most <= hosts.len()));
+    shapes.retain(|shape| {
+        let Ok(nodes) = HostList::parse(&shape.nodes) else { return true };
+        let all_excluded = excluded.as_ref().is_some_and(|excluded| {
+            nodes.len() <= excluded.len().min(LONGEST_LIST) && nodes.iter().all(|node| excluded.contains(&node))
+        });
+        !all_excluded && required.as_ref().is_none_or(|hosts| hosts.iter().any(|host| nodes.contains(host)))
+    });
+}
+
+fn of_model<'a>(shape: &'a Shape, model: Option<&'a str>) -> impl Iterator<Item = &'a Gpus> {
+    shape.gpus.iter().filter(move |gpus| model.is_none() || gpus.model.as_deref() == model)
+}
+
+fn count(shape: &Shape, model: Option<&str>) -> u64 {
+    of_model(shape, model).map(|gpus| u64::from(gpus.count)).sum()
+}
+
+fn range(shapes: &[&Shape], measure: impl Fn(&Shape) -> u64) -> Option<Bounds> {
+    shapes.iter().map(|shape| Bounds::exactly(measure(shape))).reduce(Bounds::union)
+}

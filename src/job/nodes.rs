@@ -1,0 +1,99 @@
+//! The built-in rule: a job may not ask for more nodes than it has tasks.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use super::{Asked, Field, Job};
+use crate::hostlist::HostList;
+
+/// A request that would leave nodes without a task. It displays as the reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TooManyNodes {
+    nodes: u64,
+    tasks: u64,
+    cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Cause {
+    Count,
+    List,
+    Gpus { total: u64, per_node: u64 },
+}
+
+/// Finds a task count below the least node count, the length of `-w`, or the nodes that the GPU
+/// options force.
+#[inline]
+pub fn too_many_nodes(job: &Job) -> Option<TooManyNodes> {
+    let tasks = u64::from(job.tasks.filter(|_| !job.defaulted.contains(Field::Tasks))?);
+    let counted = (job.min_nodes.map_or(1, u64::from), Cause::Count);
+    let listed = (job.listed_nodes(), Cause::List);
+    let forced = if job.tres_per_job.is_some() && job.tres_per_node.is_some() { forced(job) } else { None };
+    // Clients copy the other two into the node count, so of equals the later is the cause.
+    let (nodes, cause) = [counted, listed].into_iter().chain(forced).max_by_key(|(nodes, _)| *nodes)?;
+    (tasks > 0 && nodes > tasks).then_some(TooManyNodes { nodes, tasks, cause })
+}
+
+#[cold]
+fn forced(job: &Job) -> Option<(u64, Cause)> {
+    let models = Asked::of(job).ok()?.models;
+    let both = models.iter().filter(|model| model.per_job > 0 && model.per_node > 0);
+    both.map(|model| {
+        (model.per_job.div_ceil(model.per_node), Cause::Gpus { total: model.per_job, per_node: model.per_node })
+    })
+    .max_by_key(|(nodes, _)| *nodes)
+}
+
+impl Job {
+    /// How many nodes `-w` names; 0 without it, or if only Slurm can read it.
+    #[inline]
+    pub fn listed_nodes(&self) -> u64 {
+        self.required_nodes.as_deref().map_or(0, distinct_hosts)
+    }
+}
+
+#[cold]
+fn distinct_hosts(text: &str) -> u64 {
+    // A host is repeated only to place tasks one by one, and no such list is longer than this.
+    const LONGEST: usize = 16_384;
+    let Ok(list) = HostList::parse(text) else { return 0 };
+    let may_repeat = text.contains(',') && list.len() <= LONGEST;
+    (if may_repeat { list.iter().collect::<HashSet<_>>().len() } else { list.len() }) as u64
+}
+
+impl TooManyNodes {
+    /// What to type instead: options for sbatch, or with `update` words for `scontrol update`.
+    pub fn help(&self, update: bool) -> String {
+        let Self { nodes, tasks, cause } = *self;
+        let more = if update { format!("set NumTasks={nodes}") } else { format!("ask for -n{nodes}") };
+        let fewer = match cause {
+            Cause::Count if update => format!("NumNodes={tasks}"),
+            Cause::Count => format!("-N{tasks}"),
+            Cause::List => {
+                format!("name at most {} in {}", counted(tasks, "node"), if update { "ReqNodeList" } else { "-w" })
+            }
+            Cause::Gpus { per_node, .. } => {
+                format!("at most {} in all", counted(per_node.saturating_mul(tasks), "GPU"))
+            }
+        };
+        format!("{more} to use every node, or {fewer}")
+    }
+}
+
+impl fmt::Display for TooManyNodes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (nodes, tasks) = (self.nodes, counted(self.tasks, "task"));
+        write!(f, "more nodes than tasks: ")?;
+        match self.cause {
+            Cause::Count => write!(f, "{nodes} nodes requested for {tasks}"),
+            Cause::List => write!(f, "the node list names {nodes} nodes for {tasks}"),
+            Cause::Gpus { total, per_node } => {
+                write!(f, "{total} GPUs at {per_node} a node take {nodes} nodes for {tasks}")
+            }
+        }
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

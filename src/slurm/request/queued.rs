@@ -1,0 +1,81 @@
+//! Reads a queued job, through the public structs that slurmctld can fill from its record.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, from_mut, null_mut};
+
+use super::read::{self, CPUS_SET, NO_VAL16};
+use crate::job::{Field, Job, Update};
+use crate::slurm::sys;
+
+/// The job as it stands, with nothing set.
+///
+/// # Safety
+/// `record` is the job that slurmctld passed to `job_modify`, during that call.
+pub unsafe fn read(record: *mut c_void) -> Update {
+    // SAFETY: the caller's contract. slurmctld holds the job's write lock, and the copy is ours.
+    unsafe {
+        let copy = NonNull::new(sys::copy_job_record_to_job_desc(record));
+        let copy = copy.expect("slurmctld made no copy of the job").as_mut();
+        copy.ntasks_per_tres = tasks_per_gpu(record);
+        let mut old = read::job(copy);
+        mark_defaults(&mut old, copy);
+        #[cfg(slurm_since = "25.11")]
+        let job_id = copy.step_id.job_id;
+        #[cfg(not(slurm_since = "25.11"))]
+        let job_id = copy.job_id;
+        free(copy);
+        let pending = sys::job_alloc_info_ptr(0, record) == sys::ESLURM_JOB_PENDING as i32;
+        Update { job_id, old, pending, ..Update::default() }
+    }
+}
+
+/// The copy lacks `--ntasks-per-gpu`, which the answer for salloc has.
+unsafe fn tasks_per_gpu(record: *mut c_void) -> u16 {
+    // SAFETY: `record` is a job that slurmctld has locked, and the answer is ours.
+    unsafe {
+        let answer = sys::build_alloc_msg(record, 0, null_mut());
+        let Some(answer) = answer.as_mut() else { return NO_VAL16 };
+        // For a job from another cluster, this points at slurmctld's own record.
+        answer.working_cluster_rec = null_mut();
+        let ratio = answer.ntasks_per_tres;
+        sys::slurm_free_resource_allocation_response_msg(answer);
+        ratio
+    }
+}
+
+unsafe fn free(copy: &mut sys::job_desc_msg_t) {
+    // SAFETY: the copy is ours. Its environment is one block, which the first string points to.
+    unsafe {
+        if !copy.environment.is_null() {
+            sys::slurm_xfree(copy.environment.cast());
+            sys::slurm_xfree(from_mut(&mut copy.environment).cast());
+        }
+        copy.env_size = 0;
+        sys::slurm_free_job_desc_msg(copy);
+    }
+}
+
+/// A record holds a value for nearly everything, and flags for a few that the user left out.
+fn mark_defaults(job: &mut Job, copy: &sys::job_desc_msg_t) {
+    let flagged = |flag: u64| copy.bitflags & flag != 0;
+    job.component = None;
+    job.cpus_per_task = job.cpus_per_task.filter(|&cpus| cpus > 1 || flagged(CPUS_SET));
+    job.cpus_per_node = job.cpus_per_node.filter(|&cpus| cpus > 1);
+    job.nice = job.nice.filter(|&nice| nice != 0);
+    #[cfg(slurm_since = "26.05")]
+    if flagged(sys::JOB_IMPLICIT_MAX_NODES as u64) {
+        job.max_nodes = None;
+    }
+    for (field, is_default) in [
+        (Field::Partitions, flagged(sys::JOB_PART_ASSIGNED as u64)),
+        (Field::Account, flagged(sys::USE_DEFAULT_ACCT as u64)),
+        (Field::Qos, flagged(sys::USE_DEFAULT_QOS as u64)),
+        (Field::Wckey, flagged(sys::USE_DEFAULT_WCKEY as u64)),
+        (Field::Memory, !flagged(sys::JOB_MEM_SET as u64)),
+        (Field::MinNodes, job.min_nodes == Some(1) && job.max_nodes.is_none()),
+    ] {
+        if is_default && job.has(field) {
+            job.defaulted |= field;
+        }
+    }
+}

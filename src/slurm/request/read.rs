@@ -1,0 +1,171 @@
+//! Reads a request. Slurm's sentinels stop here.
+
+use std::ffi::c_char;
+
+use super::tres;
+use crate::cluster::{Memory, Text, TimeLimit};
+use crate::job::{Field, Fields, Job, Sharing};
+use crate::slurm::{sys, text};
+
+pub const NO_VAL: u32 = sys::NO_VAL;
+pub const NO_VAL16: u16 = sys::NO_VAL16 as u16;
+pub const NO_VAL64: u64 = sys::NO_VAL64 as u64;
+pub const MEM_PER_CPU: u64 = sys::MEM_PER_CPU as u64;
+pub const NTASKS_SET: u64 = sys::JOB_NTASKS_SET as u64;
+pub const CPUS_SET: u64 = sys::JOB_CPUS_SET as u64;
+
+/// Slurm's numbers for the kinds of sharing. Releases before 24.05 lack the last.
+pub const SHARING: [Sharing; 5] =
+    [Sharing::Exclusive, Sharing::Oversubscribe, Sharing::User, Sharing::Mcs, Sharing::Topo];
+
+/// # Safety
+/// Each string of `desc` is null or ends in NUL.
+#[inline]
+pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
+    // SAFETY: every pointer below is a string of `desc`.
+    let string = |pointer: *mut c_char| if pointer.is_null() { None } else { unsafe { copy(pointer) } };
+    let lower = |pointer| string(pointer).map(lower_case);
+    let tres = |pointer| string(pointer).and_then(tres::as_slurm_reads);
+    let per_gpu = |pointer| tres(pointer).and_then(|list| tres::per_gpu(&list));
+    Job {
+        uid: desc.user_id,
+        gid: desc.group_id,
+        name: string(desc.name),
+        comment: string(desc.comment),
+        work_dir: string(desc.work_dir),
+        partitions: string(desc.partition),
+        account: lower(desc.account),
+        qos: lower(desc.qos),
+        reservation: string(desc.reservation),
+        constraint: string(desc.features),
+        prefer: string(desc.prefer),
+        wckey: lower(desc.wckey),
+        dependency: string(desc.dependency),
+        licenses: string(desc.licenses),
+        required_nodes: string(desc.req_nodes),
+        excluded_nodes: string(desc.exc_nodes),
+        array: string(desc.array_inx),
+        tres_per_job: tres(desc.tres_per_job),
+        tres_per_node: tres(desc.tres_per_node),
+        tres_per_socket: tres(desc.tres_per_socket),
+        tres_per_task: tres(desc.tres_per_task),
+        min_nodes: count(desc.min_nodes),
+        max_nodes: count(desc.max_nodes),
+        tasks: count(desc.num_tasks),
+        tasks_per_node: small_count(desc.ntasks_per_node),
+        tasks_per_socket: small_count(desc.ntasks_per_socket),
+        tasks_per_gpu: small_count(desc.ntasks_per_tres),
+        sockets_per_node: small_count(desc.sockets_per_node),
+        min_cpus: count(desc.min_cpus),
+        max_cpus: count(desc.max_cpus),
+        cpus_per_task: small_count(desc.cpus_per_task),
+        cpus_per_node: small_count(desc.pn_min_cpus),
+        cpus_per_gpu: per_gpu(desc.cpus_per_tres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX)),
+        memory: memory(desc.pn_min_memory),
+        memory_per_gpu: per_gpu(desc.mem_per_tres),
+        time_limit: time(desc.time_limit),
+        time_min: time(desc.time_min).filter(|&least| least != TimeLimit::Minutes(0)),
+        sharing: SHARING.get(usize::from(desc.shared)).copied(),
+        nice: (desc.nice != NO_VAL).then(|| desc.nice.wrapping_sub(sys::NICE_OFFSET).cast_signed()),
+        requeue: (desc.requeue != NO_VAL16).then_some(desc.requeue != 0),
+        overcommit: !matches!(u32::from(desc.overcommit), 0 | sys::NO_VAL8),
+        spread: desc.bitflags & sys::SPREAD_JOB as u64 != 0,
+        core_spec: desc.core_spec != NO_VAL16 && jobs_may_set_cores_aside(),
+        interactive: desc.script.is_null() && desc.script_buf.is_null(),
+        // scrontab sends 0 for a job of one part.
+        component: (desc.het_job_offset != NO_VAL && desc.bitflags & sys::CRON_JOB as u64 == 0)
+            .then_some(desc.het_job_offset),
+        defaulted: Fields::empty(),
+    }
+}
+
+/// Notes a task count that the client worked out from the GPU options.
+#[inline]
+pub fn mark_derived_tasks(job: &mut Job, desc: &sys::job_desc_msg_t) {
+    let derived = if desc.bitflags & NTASKS_SET == 0 {
+        // Callers of libslurm leave the flag clear too, but no client derives fewer tasks than nodes.
+        let clients_fill = job.tasks == job.min_nodes || job.tres_per_job.is_some();
+        job.tres_per_task.is_some() && clients_fill && job.tasks >= job.min_nodes
+    } else {
+        // srun, and sbatch up to 22.05, count the tasks of one node before the GPUs bring more nodes.
+        job.tasks == job.tasks_per_node && job.tres_per_job.is_some() && job.tres_per_node.is_some()
+    };
+    if derived && job.tasks.is_some() {
+        job.defaulted |= Field::Tasks;
+    }
+}
+
+/// The fields that an update clears, which it does with an empty string or a list that asks for nothing.
+pub fn emptied(desc: &sys::job_desc_msg_t) -> Fields {
+    let strings = [
+        (Field::Name, desc.name),
+        (Field::Comment, desc.comment),
+        (Field::WorkDir, desc.work_dir),
+        (Field::Partitions, desc.partition),
+        (Field::Account, desc.account),
+        (Field::Qos, desc.qos),
+        (Field::Reservation, desc.reservation),
+        (Field::Constraint, desc.features),
+        (Field::Prefer, desc.prefer),
+        (Field::Wckey, desc.wckey),
+        (Field::Dependency, desc.dependency),
+        (Field::Licenses, desc.licenses),
+        (Field::RequiredNodes, desc.req_nodes),
+        (Field::ExcludedNodes, desc.exc_nodes),
+        (Field::TresPerJob, desc.tres_per_job),
+        (Field::TresPerNode, desc.tres_per_node),
+        (Field::TresPerSocket, desc.tres_per_socket),
+        (Field::TresPerTask, desc.tres_per_task),
+        (Field::CpusPerGpu, desc.cpus_per_tres),
+        (Field::MemoryPerGpu, desc.mem_per_tres),
+    ];
+    strings.into_iter().filter(|(_, string)| !string.is_null()).map(|(field, _)| field).collect()
+}
+
+/// One copy of this code serves every field, since the hook runs with cold caches.
+#[inline(never)]
+unsafe fn copy(string: *const c_char) -> Option<Text> {
+    // SAFETY: the caller passes a string that ends in NUL.
+    unsafe { text::read(string) }.filter(|text| !text.is_empty()).map(|text| Text::new(&text))
+}
+
+fn lower_case(mut text: Text) -> Text {
+    text.make_ascii_lowercase();
+    text
+}
+
+/// Zero, `NO_VAL` and `INFINITE` all mean that there is no count.
+fn count(count: u32) -> Option<u32> {
+    (1..NO_VAL).contains(&count).then_some(count)
+}
+
+fn small_count(count: u16) -> Option<u32> {
+    (1..NO_VAL16).contains(&count).then_some(count.into())
+}
+
+fn memory(memory: u64) -> Option<Memory> {
+    match memory {
+        NO_VAL64 => None,
+        _ if memory & MEM_PER_CPU != 0 => Some(Memory::PerCpu(memory & !MEM_PER_CPU)),
+        _ => Some(Memory::PerNode(memory)),
+    }
+}
+
+fn time(minutes: u32) -> Option<TimeLimit> {
+    match minutes {
+        NO_VAL => None,
+        sys::INFINITE => Some(TimeLimit::Unlimited),
+        _ => Some(TimeLimit::Minutes(minutes)),
+    }
+}
+
+/// `AllowSpecResourcesUsage`, without which Slurm ignores `--core-spec`.
+#[cold]
+fn jobs_may_set_cores_aside() -> bool {
+    #[cfg(slurm_since = "24.05")]
+    let flag = sys::CONF_FLAG_ASRU;
+    #[cfg(not(slurm_since = "24.05"))]
+    let flag = sys::CTL_CONF_ASRU;
+    // SAFETY: slurmctld holds its configuration's read lock while it calls a hook.
+    unsafe { (*sys::slurm_conf()).conf_flags & flag != 0 }
+}

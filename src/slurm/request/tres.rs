@@ -1,0 +1,108 @@
+//! The spelling of TRES lists in a request.
+
+use crate::cluster::Text;
+use crate::gres;
+
+/// What stands before the name of a GRES.
+const PREFIX: &str = if cfg!(slurm_since = "23.11") { "gres/" } else { "gres:" };
+
+/// What Slurm searches a list for, wherever in an item it may stand.
+const MARK: &str = if cfg!(slurm_since = "23.11") { "gres" } else { "gres:" };
+
+/// The list in the plain spelling of what this release makes of it.
+///
+/// Clients spell lists plainly, but scontrol and libslurm pass on anything: Slurm finds GPUs in
+/// `xgres:gpu:4`, and none in `gpu:4`.
+#[inline]
+pub fn as_slurm_reads(list: Text) -> Option<Text> {
+    let plain = |item: &[u8]| {
+        item.strip_prefix(PREFIX.as_bytes()).is_some_and(|rest| !rest.starts_with(b" "))
+            || item.strip_prefix(b"cpu").is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte)))
+    };
+    if list.as_bytes().split(|&byte| byte == b',').all(plain) { Some(list) } else { respell_odd(&list) }
+}
+
+#[cold]
+fn respell_odd(list: &str) -> Option<Text> {
+    let items = list.split(',').filter_map(|item| match item.split_once(MARK) {
+        Some((_, rest)) => Some(format!("{PREFIX}{}", rest.strip_prefix('/').unwrap_or(rest))),
+        None => (item.starts_with("cpu") || item.starts_with("license")).then(|| item.to_owned()),
+    });
+    Some(items.collect::<Vec<_>>().join(",").into()).filter(|list: &Text| !list.is_empty())
+}
+
+/// The amount in `cpus_per_tres` or `mem_per_tres`; of several models, the largest.
+pub fn per_gpu(list: &str) -> Option<u64> {
+    // Slurm would wrap a count that `gres` refuses round to any number at all.
+    let amounts = gres::items(list).map(|item| item.map_or(u64::MAX, |item| item.count * u64::from(item.is_gpu())));
+    amounts.max().filter(|&amount| amount > 0)
+}
+
+/// `cpus_per_tres` or `mem_per_tres` for an amount.
+pub fn spell_per_gpu(amount: u64) -> Text {
+    let mut digits = [0_u8; 20];
+    let (mut rest, mut start) = (amount, digits.len());
+    // By hand, since the formatting machinery would be cold in the hook.
+    while start == digits.len() || rest > 0 {
+        start -= 1;
+        digits[start] = b'0' + (rest % 10) as u8;
+        rest /= 10;
+    }
+    let mut list = Text::const_new(if cfg!(slurm_since = "23.11") { "gres/gpu:" } else { "gres:gpu:" });
+    list.push_str(str::from_utf8(&digits[start..]).unwrap_or_default());
+    list
+}
+
+/// A list in any release's spelling, in this release's.
+pub fn spell(list: &str) -> Text {
+    let mut spelt = Text::default();
+    for item in list.split(',').filter(|item| !item.is_empty()) {
+        if !spelt.is_empty() {
+            spelt.push(',');
+        }
+        match item.strip_prefix("gres/").or_else(|| item.strip_prefix("gres:")) {
+            Some(gres) => {
+                spelt.push_str(PREFIX);
+                match gres.rsplit_once('=').filter(|_| cfg!(not(slurm_since = "24.05"))) {
+                    Some((name, count)) => spelt.extend([name, ":", count]),
+                    None => spelt.push_str(gres),
+                }
+            }
+            None => spelt.push_str(item),
+        }
+    }
+    spelt
+}
+
+/// `tres_per_task` with its copy of `--cpus-per-task` brought up to date. srun reads it from there.
+pub fn with_cpus(list: Option<&str>, cpus: Option<u32>) -> Option<Text> {
+    let is_cpus = |item: &&str| item.starts_with("cpu=") || item.starts_with("cpu:");
+    let mark = if cfg!(slurm_since = "24.05") { '=' } else { ':' };
+    let cpus = cpus.filter(|_| cfg!(slurm_since = "23.11")).map(|cpus| format!("cpu{mark}{cpus}"));
+    let others = list.unwrap_or_default().split(',').filter(|item| !item.is_empty() && !is_cpus(item));
+    let items: Vec<_> = cpus.as_deref().into_iter().chain(others).collect();
+    (!items.is_empty()).then(|| items.join(",").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_read_as_slurm_reads_it() {
+        let read = |list: String| as_slurm_reads(list.into()).map(String::from);
+        assert_eq!(read(format!("cpu=2,{PREFIX}gpu:1")), Some(format!("cpu=2,{PREFIX}gpu:1")));
+        assert_eq!(read(format!("x{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
+        assert_eq!(read(format!("cpu{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
+        assert_eq!(read("gpu:4".into()), None);
+        assert_eq!(read("gresgpu:4".into()).is_some(), cfg!(slurm_since = "23.11"));
+    }
+
+    #[test]
+    fn lists_are_spelt_for_this_release() {
+        assert_eq!(spell("gres:gpu:a100:2,gres/tmp:1"), format!("{PREFIX}gpu:a100:2,{PREFIX}tmp:1"));
+        assert_eq!(spell_per_gpu(32_000), format!("{PREFIX}gpu:32000"));
+        assert_eq!(per_gpu(&spell_per_gpu(u64::MAX)), Some(u64::MAX));
+        assert_eq!(with_cpus(Some("cpu=4"), None), None);
+    }
+}
