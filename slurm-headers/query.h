@@ -16,3 +16,8 @@ const char *slurm_job_reason_string(uint32_t reason);
 
 /* In the daemons, but not in libslurm. */
 const char *rpc_num2string(uint16_t type);
+
+/* slurmctld's list of job records. */
+extern void *job_list;
+
+int32_t slurm_bit_set_count(bitstr_t *bits);

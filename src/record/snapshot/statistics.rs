@@ -9,8 +9,6 @@ use crate::cluster::Text;
 #[serde(default)]
 pub struct Statistics {
     pub load: Load,
-    /// Slurm also resets this one at midnight.
-    pub jobs_submitted: u32,
     pub rpc_by_type: Vec<RpcType>,
     pub rpc_by_user: Vec<RpcUser>,
 }

@@ -4,6 +4,19 @@ use std::borrow::Cow;
 use std::ffi::c_char;
 
 use super::{Error, array, rpc, sys, text};
+use crate::slurm::symbol;
+
+/// In slurmctld, how many jobs [`Jobs::load`] would bring. This costs nothing, and unlike the
+/// statistics it is up to date, and counts an array that has not been split as one.
+///
+/// Only for a controller that is in control: one that takes over makes its list anew.
+pub fn job_records() -> Option<u64> {
+    // SAFETY: the list has a lock of its own, and lives as long as the controller stays in control.
+    unsafe {
+        let list = symbol::exists(c"job_list").then(|| *sys::job_list()).filter(|list| !list.is_null())?;
+        sys::slurm_list_count(list.cast()).try_into().ok()
+    }
+}
 
 pub struct Jobs(*mut sys::job_info_msg_t);
 
@@ -13,21 +26,16 @@ unsafe impl Send for Jobs {}
 impl Jobs {
     /// Every job, without what it was granted on each node. That is cheaper for the controller.
     pub fn load() -> Result<Self, Error> {
-        Self::ask(0, sys::SHOW_ALL as u16)
-    }
-
-    /// As [`load`](Self::load), but `None` if no job has changed since then.
-    pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
-        rpc::if_changed(Self::ask(since, sys::SHOW_ALL as u16))
+        Self::ask(sys::SHOW_ALL as u16)
     }
 
     pub fn load_with_grants() -> Result<Self, Error> {
-        Self::ask(0, (sys::SHOW_ALL | sys::SHOW_DETAIL) as u16)
+        Self::ask((sys::SHOW_ALL | sys::SHOW_DETAIL) as u16)
     }
 
-    fn ask(since: i64, flags: u16) -> Result<Self, Error> {
+    fn ask(flags: u16) -> Result<Self, Error> {
         // SAFETY: `out` is valid for the call.
-        rpc::call("the jobs", move |out| unsafe { sys::slurm_load_jobs(since, out, flags) }, Self)
+        rpc::call("the jobs", move |out| unsafe { sys::slurm_load_jobs(0, out, flags) }, Self)
     }
 
     /// One job with its grants. The rest of its array or heterogeneous job may come too.
@@ -44,12 +52,6 @@ impl Jobs {
             unsafe { sys::slurm_load_job(out, id, (sys::SHOW_ALL | sys::SHOW_DETAIL) as u16) }
         };
         rpc::call("the job", load, Self)
-    }
-
-    /// When the controller made this answer: the `since` for the next question.
-    pub fn updated(&self) -> i64 {
-        // SAFETY: the message lives as long as `self`.
-        unsafe { (*self.0).last_update }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = JobInfo<'_>> {
@@ -92,6 +94,15 @@ impl<'a> JobInfo<'a> {
         } else {
             job.job_id.to_string()
         }
+    }
+
+    /// How many jobs this stands for: the tasks of an array wait as one.
+    pub fn copies(self) -> u64 {
+        if self.0.array_bitmap.is_null() {
+            return 1;
+        }
+        // SAFETY: the bitmap lives as long as the message.
+        unsafe { sys::slurm_bit_set_count(self.0.array_bitmap.cast()) }.try_into().unwrap_or(1)
     }
 
     pub fn uid(self) -> u32 {

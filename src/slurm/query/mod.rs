@@ -18,7 +18,7 @@ use std::ffi::c_char;
 use std::ops::Range;
 
 pub use config::Config;
-pub use jobs::{JobInfo, Jobs};
+pub use jobs::{JobInfo, Jobs, job_records};
 pub use library::{connect, init, slurm_conf_path};
 pub use nodes::{Node, NodeState, Nodes};
 pub use partitions::{PartitionInfo, Partitions};

@@ -40,7 +40,6 @@ unsafe fn read(raw: &sys::stats_info_response_msg_t) -> Statistics {
                 last_schedule_time: raw.schedule_cycle_last,
                 last_backfill_time: raw.bf_cycle_last,
             },
-            jobs_submitted: raw.jobs_submitted,
             rpc_by_type: by_type.collect(),
             rpc_by_user: users.map(|(uid, count, total_time)| RpcUser { uid, count, total_time }).collect(),
         }
