@@ -1,1 +1,62 @@
 //! The cli_filter role, in sbatch, srun and salloc.
+//!
+//! A client shrinks `-N2 -n1` to one node before it sends it, so only here can that be refused.
+
+use std::ffi::{c_int, c_void};
+use std::fs::OpenOptions;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+
+use crate::job::too_many_nodes;
+use crate::policy::{self, Mode, NodesOverTasks, Settings};
+use crate::slurm::guard::guard;
+use crate::slurm::request::Options;
+use crate::slurm::{log, sys, text};
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cli_filter_p_setup_defaults(_options: *mut c_void, _early: bool) -> c_int {
+    sys::SLURM_SUCCESS as c_int
+}
+
+/// Called once for each component of a job.
+///
+/// # Safety
+/// `options` is null, or the client's parsed options.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cli_filter_p_pre_submit(options: *mut c_void, _component: c_int) -> c_int {
+    // SAFETY: the caller's contract.
+    let refused = !options.is_null()
+        && guard("cli_filter", || refuses(&unsafe { Options::new(options) })) == Some(true);
+    nix::errno::Errno::clear();
+    if refused { sys::SLURM_ERROR } else { sys::SLURM_SUCCESS as c_int }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cli_filter_p_post_submit(_component: c_int, _job_id: u32, _step_id: u32) {}
+
+fn refuses(options: &Options) -> bool {
+    if options.is_step() {
+        return false;
+    }
+    let Some(fault) = too_many_nodes(&options.size()) else { return false };
+    let Settings { mode, nodes_over_tasks, .. } = settings().unwrap_or_default();
+    let rule = policy::BUILTIN_RULE;
+    if mode == Mode::Enforce && nodes_over_tasks == NodesOverTasks::Deny {
+        log::error(format_args!("job refused: {fault} (rule {rule})"));
+        log::error(format_args!("help: {}", fault.help(false)));
+        return true;
+    }
+    log::info(format_args!("warning: {fault} (rule {rule})"));
+    log::info(format_args!("help: {}", fault.help(false)));
+    false
+}
+
+/// `None` where this machine has no policy, or one that this user cannot read or that is broken.
+fn settings() -> Option<Settings> {
+    let path = text::beside_slurm_conf(c"gresgate.toml")?;
+    // A pipe in the file's place must not hang the client.
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    let mut bytes = Vec::new();
+    file.take(policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
+    Settings::parse(&bytes)
+}

@@ -104,7 +104,8 @@ impl Asked {
     fn count_tasks_and_gpus(&mut self, job: &Job) {
         let by_node = job.tasks_per_node.map(|each| self.nodes.saturating_mul(each.into()));
         let stated = job.tasks.map(u64::from);
-        let tasks = if job.defaulted.contains(Field::Tasks) { stated.max(by_node) } else { stated.or(by_node) };
+        let tasks =
+            if job.defaulted.contains(Field::Tasks) { stated.max(by_node) } else { stated.or(by_node) };
         let sockets = self.nodes.saturating_mul(job.sockets_per_node.unwrap_or(1).into());
         for model in &mut self.models {
             model.gpus = match self.carrier {
@@ -142,10 +143,11 @@ impl Asked {
 
     fn count_memory(&self, job: &Job) -> Option<u64> {
         let by_gpu = job.memory_per_gpu.filter(|_| self.gpus > 0).map(|each| each.saturating_mul(self.gpus));
-        let stated = job.memory.filter(|_| !job.defaulted.contains(Field::Memory)).map(|memory| match memory {
-            Memory::PerNode(each) => each.saturating_mul(self.nodes),
-            Memory::PerCpu(each) => each.saturating_mul(self.cpus),
-        });
+        let stated =
+            job.memory.filter(|_| !job.defaulted.contains(Field::Memory)).map(|memory| match memory {
+                Memory::PerNode(each) => each.saturating_mul(self.nodes),
+                Memory::PerCpu(each) => each.saturating_mul(self.cpus),
+            });
         if stated == Some(0) { stated } else { stated.max(by_gpu) }
     }
 }

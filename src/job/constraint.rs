@@ -46,7 +46,9 @@ mod tests {
     #[test]
     fn only_what_is_sure_is_ruled_out() {
         let features = ["a100".into(), "ib".into()];
-        for admitted in ["a100", "a100&ib", "a100,ib", "h100|a100", "(h100|a100)&ib", "[h100*1&a100*1]", "!h100"] {
+        for admitted in
+            ["a100", "a100&ib", "a100,ib", "h100|a100", "(h100|a100)&ib", "[h100*1&a100*1]", "!h100"]
+        {
             assert!(admits(admitted, &features), "{admitted}");
         }
         for ruled_out in ["h100", "a100&eth", "h100|v100", "(h100|v100)&ib", "(a100&eth)|h100", "a10"] {

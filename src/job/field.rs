@@ -28,8 +28,7 @@ macro_rules! fields {
                 }
             }
 
-            /// Takes over one field of `other`, and nothing that depends on it.
-            pub fn copy(&mut self, other: &Self, field: Field) {
+            fn copy(&mut self, other: &Self, field: Field) {
                 match field {
                     $(Field::$variant => self.$member.clone_from(&other.$member),)*
                 }
@@ -134,7 +133,11 @@ impl Job {
 
     fn implied_cpus(&self) -> Option<u64> {
         let asked = Asked::of(self).ok()?;
-        Some(self.cpus_of_tasks(&asked).max(self.cpus_of_nodes(asked.nodes)).max(self.cpus_of_gpus(asked.gpus)))
+        Some(
+            self.cpus_of_tasks(&asked)
+                .max(self.cpus_of_nodes(asked.nodes))
+                .max(self.cpus_of_gpus(asked.gpus)),
+        )
     }
 
     /// `--cpus-per-gpu` times the GPUs of a task.
@@ -151,6 +154,11 @@ impl Job {
     /// Whether the field means the same in both jobs, however it is spelt.
     pub fn same(&self, other: &Self, field: Field) -> bool {
         self.identical(other, field) || self.equivalent(other, field)
+    }
+
+    /// Takes over `fields` of `other`, and nothing that depends on them.
+    pub fn copy_fields(&mut self, other: &Self, fields: Fields) {
+        fields.iter().for_each(|field| self.copy(other, field));
     }
 
     /// The fields that differ in meaning.
@@ -185,7 +193,8 @@ fn tres_within(ours: &str, theirs: &str) -> bool {
     // Comparing lists is quadratic, and two long ones may safely be taken to differ.
     const LONGEST: usize = 1024;
     let count = |list, like: &gres::Item| {
-        let alike = gres::items(list).flatten().filter(|item| (item.name, item.model) == (like.name, like.model));
+        let alike =
+            gres::items(list).flatten().filter(|item| (item.name, item.model) == (like.name, like.model));
         alike.map(|item| item.count).filter(|&count| count > 0).last()
     };
     // `cpu=` only repeats `--cpus-per-task`.
@@ -197,7 +206,8 @@ fn tres_within(ours: &str, theirs: &str) -> bool {
 fn licenses(list: &str) -> BTreeMap<&str, u64> {
     let mut counts = BTreeMap::<_, u64>::new();
     for item in list.split([',', ';']).filter(|item| !item.is_empty()) {
-        let counted = item.rsplit_once([':', '=']).and_then(|(name, count)| Some((name, count.parse().ok()?)));
+        let counted =
+            item.rsplit_once([':', '=']).and_then(|(name, count)| Some((name, count.parse().ok()?)));
         let (name, count) = counted.unwrap_or((item, 1));
         let sum = counts.entry(name).or_default();
         *sum = sum.saturating_add(count);

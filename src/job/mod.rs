@@ -134,6 +134,32 @@ pub struct Job {
 }
 
 impl Job {
+    /// The bytes of all its texts.
+    pub fn text_len(&self) -> usize {
+        let texts = [
+            &self.name,
+            &self.comment,
+            &self.work_dir,
+            &self.partitions,
+            &self.account,
+            &self.qos,
+            &self.reservation,
+            &self.constraint,
+            &self.prefer,
+            &self.wckey,
+            &self.dependency,
+            &self.licenses,
+            &self.required_nodes,
+            &self.excluded_nodes,
+            &self.array,
+            &self.tres_per_job,
+            &self.tres_per_node,
+            &self.tres_per_socket,
+            &self.tres_per_task,
+        ];
+        texts.into_iter().flatten().map(|text| text.len()).sum()
+    }
+
     /// The partitions that the job names.
     pub fn partition_names(&self) -> impl Iterator<Item = &str> + Clone {
         self.partitions.as_deref().unwrap_or_default().split(',').filter(|name| !name.is_empty())
@@ -142,11 +168,11 @@ impl Job {
     /// The partitions in which the job can start, less any that `cluster` does not know.
     pub fn destinations<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Partition> {
         let names = self.partition_names();
-        let unnamed = names.clone().next().is_none().then(|| cluster.partition_for(self.reservation.as_deref()));
+        let unnamed =
+            names.clone().next().is_none().then(|| cluster.partition_for(self.reservation.as_deref()));
         let named = names.filter_map(|name| cluster.partition(name));
         named.chain(unnamed.flatten()).map(|partition| cluster.destination(partition))
     }
-
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -196,6 +222,10 @@ pub trait Owner {
     fn identity(&self) -> Option<&Identity>;
     /// `None` without accounting, or where the owner has none.
     fn default_account(&self) -> Option<Text>;
+    /// Whether Slurm will drop this account, which the owner lacks, and use the default.
+    fn drops_account(&self, _account: &str, _partition: &str) -> bool {
+        false
+    }
     /// The QOS of a job that names none.
     fn default_qos(&self, account: Option<&str>, partition: &str) -> Option<Text>;
 }

@@ -39,7 +39,10 @@ fn forced(job: &Job) -> Option<(u64, Cause)> {
     let models = Asked::of(job).ok()?.models;
     let both = models.iter().filter(|model| model.per_job > 0 && model.per_node > 0);
     both.map(|model| {
-        (model.per_job.div_ceil(model.per_node), Cause::Gpus { total: model.per_job, per_node: model.per_node })
+        (
+            model.per_job.div_ceil(model.per_node),
+            Cause::Gpus { total: model.per_job, per_node: model.per_node },
+        )
     })
     .max_by_key(|(nodes, _)| *nodes)
 }
@@ -70,7 +73,11 @@ impl TooManyNodes {
             Cause::Count if update => format!("NumNodes={tasks}"),
             Cause::Count => format!("-N{tasks}"),
             Cause::List => {
-                format!("name at most {} in {}", counted(tasks, "node"), if update { "ReqNodeList" } else { "-w" })
+                format!(
+                    "name at most {} in {}",
+                    counted(tasks, "node"),
+                    if update { "ReqNodeList" } else { "-w" }
+                )
             }
             Cause::Gpus { per_node, .. } => {
                 format!("at most {} in all", counted(per_node.saturating_mul(tasks), "GPU"))

@@ -14,7 +14,8 @@ const SIZES: Fields = enum_set!(
         | Field::CpusPerNode
         | Field::CpusPerGpu
 );
-const TRES: Fields = enum_set!(Field::TresPerJob | Field::TresPerNode | Field::TresPerSocket | Field::TresPerTask);
+const TRES: Fields =
+    enum_set!(Field::TresPerJob | Field::TresPerNode | Field::TresPerSocket | Field::TresPerTask);
 /// The fields that clients work out, each from the earlier ones.
 const ECHOES: Fields = enum_set!(Field::Tasks | Field::CpusPerTask | Field::CpusPerNode | Field::MinCpus);
 
@@ -29,15 +30,17 @@ impl Job {
         change(self);
         self.defaulted.remove(field);
         let displaced = self.displace(field);
-        if echoes.is_empty() { displaced | field } else { self.follow(echoes - displaced) | displaced | field }
+        if echoes.is_empty() {
+            displaced | field
+        } else {
+            self.follow(echoes - displaced) | displaced | field
+        }
     }
 
     /// Takes over `fields` from an update. Unlike a rewrite, an update displaces no other option.
     pub fn merge(&mut self, update: &Self, fields: Fields) {
         let echoes = self.echoes_of(fields);
-        for field in fields {
-            self.copy(update, field);
-        }
+        self.copy_fields(update, fields);
         if fields.contains(Field::MinCpus) {
             self.max_cpus = update.max_cpus.or(self.max_cpus);
         }

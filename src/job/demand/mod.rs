@@ -138,10 +138,12 @@ impl Demand {
         let (nodes, mut least_per_node, mut by_node_only) = (self.nodes, 0_u64, Some(0_u64));
         for model in &asked.models {
             let capacity = room.map_or(u64::MAX, |room| room.capacity(model.name.as_deref()).max);
-            let gpus = model_bounds(job, model, nodes, tasks, room).capped(capacity.saturating_mul(nodes.max));
+            let gpus =
+                model_bounds(job, model, nodes, tasks, room).capped(capacity.saturating_mul(nodes.max));
             self.gpus = self.gpus.plus(gpus);
             least_per_node = least_per_node.saturating_add(model.least_per_node());
-            by_node_only = by_node_only.filter(|_| model.per_node > 0).map(|sum| sum.saturating_add(model.per_node));
+            by_node_only =
+                by_node_only.filter(|_| model.per_node > 0).map(|sum| sum.saturating_add(model.per_node));
             match (&model.name, room) {
                 (Some(name), _) => self.models.push(ModelDemand { name: name.clone(), gpus }),
                 // Slurm refuses a request that mixes named models with unnamed ones.
@@ -153,7 +155,8 @@ impl Demand {
         let others = |nodes: u64, each: u64| (nodes - 1).saturating_mul(each);
         self.gpus_per_node = by_node_only.map(Bounds::exactly).unwrap_or_else(|| {
             let min = least_per_node.max(self.gpus.min.saturating_sub(others(nodes.max, capacity)));
-            Bounds { min, max: self.gpus.max.saturating_sub(others(nodes.min, least_per_node)) }.capped(capacity)
+            Bounds { min, max: self.gpus.max.saturating_sub(others(nodes.min, least_per_node)) }
+                .capped(capacity)
         });
     }
 
@@ -194,7 +197,9 @@ impl Demand {
 
     fn memory_bounds(&self, job: &Job, partition: &Partition, room: Option<&Room>) -> Bounds {
         let amount = |memory| match memory {
-            Memory::PerNode(0) | Memory::PerCpu(0) => room.map_or(Bounds::default(), |room| room.memory.times(self.nodes)),
+            Memory::PerNode(0) | Memory::PerCpu(0) => {
+                room.map_or(Bounds::default(), |room| room.memory.times(self.nodes))
+            }
             Memory::PerNode(each) => self.nodes.scaled(each),
             Memory::PerCpu(each) => self.cpus.scaled(each),
         };
@@ -240,9 +245,12 @@ fn node_bounds(job: &Job, asked: &Asked, partition: &Partition, room: Option<&Ro
         stated_most
     } else {
         // On a busy cluster Slurm takes the least that a node may give, from as many as it needs.
-        let per_node = per_task.saturating_mul(job.tasks_per_node.filter(|_| !job.spread).unwrap_or(1).max(1).into());
+        let per_node =
+            per_task.saturating_mul(job.tasks_per_node.filter(|_| !job.spread).unwrap_or(1).max(1).into());
         let for_cpus = if job.overcommit { asked.tasks } else { cpus.div_ceil(per_node) };
-        let spread = for_cpus.max(for_gpus).min(job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from));
+        let spread = for_cpus
+            .max(for_gpus)
+            .min(job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from));
         spread.max(partition.min_nodes.into()).max(job.listed_nodes())
     };
     Bounds { min: least, max: most }.capped(room.map_or(u64::MAX, |room| room.nodes))

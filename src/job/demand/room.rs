@@ -23,7 +23,8 @@ pub struct Room<'a> {
 impl<'a> Room<'a> {
     /// `None` if no node can take the job.
     pub fn of(job: &Job, asked: &Asked, cluster: &'a Cluster, partition: &'a Partition) -> Option<Self> {
-        let mut shapes: SmallVec<_> = cluster.shapes_of(partition).filter(|shape| fits(job, asked, shape)).collect();
+        let mut shapes: SmallVec<_> =
+            cluster.shapes_of(partition).filter(|shape| fits(job, asked, shape)).collect();
         if shapes.len() > 1 && (job.required_nodes.is_some() || job.excluded_nodes.is_some()) {
             keep_listed(job, &mut shapes);
         }
@@ -46,7 +47,10 @@ impl<'a> Room<'a> {
     /// A node's GPUs of one model, or with `None` of all.
     pub fn capacity(&self, model: Option<&str>) -> Bounds {
         let Some(model) = model else { return self.gpus };
-        self.models.iter().find(|(known, _)| *known == model).map_or(Bounds::default(), |(_, capacity)| *capacity)
+        self.models
+            .iter()
+            .find(|(known, _)| *known == model)
+            .map_or(Bounds::default(), |(_, capacity)| *capacity)
     }
 
     /// The fewest sockets on which a node has such GPUs.
@@ -90,7 +94,8 @@ fn keep_listed(job: &Job, shapes: &mut SmallVec<[&Shape; 8]>) {
     shapes.retain(|shape| {
         let Ok(nodes) = HostList::parse(&shape.nodes) else { return true };
         let all_excluded = excluded.as_ref().is_some_and(|excluded| {
-            nodes.len() <= excluded.len().min(LONGEST_LIST) && nodes.iter().all(|node| excluded.contains(&node))
+            nodes.len() <= excluded.len().min(LONGEST_LIST)
+                && nodes.iter().all(|node| excluded.contains(&node))
         });
         !all_excluded && required.as_ref().is_none_or(|hosts| hosts.iter().any(|host| nodes.contains(host)))
     });

@@ -24,6 +24,9 @@ pub struct PartitionInfo {
     pub is_up: bool,
     /// Every job here gets whole nodes.
     pub exclusive: bool,
+    pub min_nodes: u32,
+    /// The alternate partition, while this one takes no jobs.
+    pub diverted_to: Option<Text>,
     /// `None` where the partition leaves that to the cluster.
     pub consumes_memory: Option<bool>,
     pub max_time: Option<TimeLimit>,
@@ -79,6 +82,10 @@ impl PartitionInfo {
                 is_hidden: has(sys::PART_FLAG_HIDDEN as u64),
                 is_up: u32::from(partition.state_up) == sys::PARTITION_UP,
                 exclusive: partition.max_share == 0,
+                min_nodes: partition.min_nodes,
+                diverted_to: Some(copy(partition.alternate)).filter(|alternate| {
+                    !alternate.is_empty() && u32::from(partition.state_up) & sys::PARTITION_SUBMIT == 0
+                }),
                 consumes_memory: (partition.cr_type != 0).then_some(partition.cr_type & CONSUMES_MEMORY != 0),
                 max_time: time_limit(partition.max_time),
                 default_time: time_limit(partition.default_time),

@@ -9,6 +9,7 @@ mod write;
 use std::ffi::c_void;
 
 pub use options::Options;
+pub use queued::listed;
 pub use write::write_back;
 
 use super::sys;

@@ -67,6 +67,7 @@ impl Options {
 
 /// Puts `prefix` before each item that lacks one.
 fn prefixed(list: &str, prefix: &str) -> String {
-    let item = |item: &str| if item.starts_with("gres") { item.to_owned() } else { format!("{prefix}{item}") };
+    let item =
+        |item: &str| if item.starts_with("gres") { item.to_owned() } else { format!("{prefix}{item}") };
     list.split(',').filter(|item| !item.is_empty()).map(item).collect::<Vec<_>>().join(",")
 }

@@ -4,8 +4,9 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, from_mut, null_mut};
 
 use super::read::{self, CPUS_SET, NO_VAL16};
+use crate::gres;
 use crate::job::{Field, Job, Update};
-use crate::slurm::sys;
+use crate::slurm::{sys, text};
 
 /// The job as it stands, with nothing set.
 ///
@@ -77,5 +78,37 @@ fn mark_defaults(job: &mut Job, copy: &sys::job_desc_msg_t) {
         if is_default && job.has(field) {
             job.defaulted |= field;
         }
+    }
+}
+
+/// The request of a pending job in a listing of the queue, as far as its size goes.
+///
+/// # Safety
+/// Slurm unpacked `info`.
+pub unsafe fn listed(info: &sys::slurm_job_info_t) -> Job {
+    // SAFETY: the caller's contract. `desc` only borrows the strings, and is not freed.
+    unsafe {
+        // `num_nodes` is only slurmctld's guess.
+        let totals = text::read(info.tres_req_str).unwrap_or_default();
+        let nodes = gres::items(&totals).flatten().find(|item| item.name == "node").map(|item| item.count);
+        let mut desc = sys::job_desc_msg_t::default();
+        sys::slurm_init_job_desc_msg(&mut desc);
+        (desc.user_id, desc.group_id, desc.bitflags) = (info.user_id, info.group_id, info.bitflags);
+        (desc.partition, desc.features, desc.reservation) = (info.partition, info.features, info.resv_name);
+        (desc.req_nodes, desc.exc_nodes) = (info.req_nodes, info.exc_nodes);
+        (desc.tres_per_job, desc.tres_per_node) = (info.tres_per_job, info.tres_per_node);
+        (desc.tres_per_socket, desc.tres_per_task) = (info.tres_per_socket, info.tres_per_task);
+        (desc.cpus_per_tres, desc.mem_per_tres) = (info.cpus_per_tres, info.mem_per_tres);
+        desc.min_nodes = nodes.and_then(|nodes| nodes.try_into().ok()).unwrap_or(info.num_nodes);
+        (desc.max_nodes, desc.num_tasks, desc.min_cpus) = (info.max_nodes, info.num_tasks, info.num_cpus);
+        (desc.ntasks_per_node, desc.ntasks_per_tres) = (info.ntasks_per_node, info.ntasks_per_tres);
+        (desc.cpus_per_task, desc.pn_min_cpus) = (info.cpus_per_task, info.pn_min_cpus);
+        (desc.sockets_per_node, desc.shared) = (info.sockets_per_node, info.shared);
+        (desc.pn_min_memory, desc.time_limit) = (info.pn_min_memory, info.time_limit);
+        let mut job = read::job(&desc);
+        mark_defaults(&mut job, &desc);
+        // A job without a task count is listed with a task a node.
+        job.tasks = job.tasks.filter(|_| job.tasks != job.min_nodes || info.bitflags & read::NTASKS_SET != 0);
+        job
     }
 }

@@ -17,7 +17,9 @@ const MARK: &str = if cfg!(slurm_since = "23.11") { "gres" } else { "gres:" };
 pub fn as_slurm_reads(list: Text) -> Option<Text> {
     let plain = |item: &[u8]| {
         item.strip_prefix(PREFIX.as_bytes()).is_some_and(|rest| !rest.starts_with(b" "))
-            || item.strip_prefix(b"cpu").is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte)))
+            || item
+                .strip_prefix(b"cpu")
+                .is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte)))
     };
     if list.as_bytes().split(|&byte| byte == b',').all(plain) { Some(list) } else { respell_odd(&list) }
 }
@@ -34,7 +36,8 @@ fn respell_odd(list: &str) -> Option<Text> {
 /// The amount in `cpus_per_tres` or `mem_per_tres`; of several models, the largest.
 pub fn per_gpu(list: &str) -> Option<u64> {
     // Slurm would wrap a count that `gres` refuses round to any number at all.
-    let amounts = gres::items(list).map(|item| item.map_or(u64::MAX, |item| item.count * u64::from(item.is_gpu())));
+    let amounts =
+        gres::items(list).map(|item| item.map_or(u64::MAX, |item| item.count * u64::from(item.is_gpu())));
     amounts.max().filter(|&amount| amount > 0)
 }
 

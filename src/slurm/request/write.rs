@@ -53,7 +53,11 @@ impl Request<'_> {
             let cpus = job.cpus_per_task.filter(|_| job.given(Field::CpusPerTask));
             let list = tres::with_cpus(job.tres_per_task.as_deref(), cpus);
             if list != job.tres_per_task {
-                set(&mut self.desc.tres_per_task, list.map(|list| tres::spell(&list)).as_deref(), self.is_update);
+                set(
+                    &mut self.desc.tres_per_task,
+                    list.map(|list| tres::spell(&list)).as_deref(),
+                    self.is_update,
+                );
             }
         }
     }
@@ -85,9 +89,10 @@ impl Request<'_> {
                     Field::TresPerNode => (&mut desc.tres_per_node, spelt(&job.tres_per_node)),
                     Field::TresPerSocket => (&mut desc.tres_per_socket, spelt(&job.tres_per_socket)),
                     Field::TresPerTask => (&mut desc.tres_per_task, spelt(&job.tres_per_task)),
-                    Field::CpusPerGpu => {
-                        (&mut desc.cpus_per_tres, job.cpus_per_gpu.map(|cpus| tres::spell_per_gpu(cpus.into())))
-                    }
+                    Field::CpusPerGpu => (
+                        &mut desc.cpus_per_tres,
+                        job.cpus_per_gpu.map(|cpus| tres::spell_per_gpu(cpus.into())),
+                    ),
                     _ => (&mut desc.mem_per_tres, job.memory_per_gpu.map(tres::spell_per_gpu)),
                 };
                 (slot, &made)
@@ -108,7 +113,8 @@ impl Request<'_> {
     fn write_number(&mut self, job: &Job, field: Field) {
         let desc = &mut *self.desc;
         let count = |count: Option<u32>| count.map_or(NO_VAL, |count| count.min(NO_VAL - 1));
-        let small = |count: Option<u32>| count.map_or(NO_VAL16, |count| count.min(u32::from(NO_VAL16) - 1) as u16);
+        let small =
+            |count: Option<u32>| count.map_or(NO_VAL16, |count| count.min(u32::from(NO_VAL16) - 1) as u16);
         // An update cannot unset a count, but 1 is what an unset one amounts to.
         let one = self.is_update.then_some(1);
         match field {
@@ -122,7 +128,9 @@ impl Request<'_> {
             Field::TasksPerSocket => desc.ntasks_per_socket = small(job.tasks_per_socket),
             Field::TasksPerGpu => desc.ntasks_per_tres = small(job.tasks_per_gpu),
             Field::SocketsPerNode => desc.sockets_per_node = small(job.sockets_per_node),
-            Field::MinCpus => (desc.min_cpus, desc.max_cpus) = (count(job.min_cpus.or(Some(1))), count(job.max_cpus)),
+            Field::MinCpus => {
+                (desc.min_cpus, desc.max_cpus) = (count(job.min_cpus.or(Some(1))), count(job.max_cpus))
+            }
             Field::CpusPerTask => {
                 desc.cpus_per_task = small(job.cpus_per_task.or(one));
                 flag(&mut desc.bitflags, CPUS_SET, job.given(field));
@@ -143,7 +151,9 @@ impl Request<'_> {
                 let number = SHARING.iter().position(|&kind| Some(kind) == job.sharing);
                 desc.shared = number.map_or(NO_VAL16, |number| number as u16);
             }
-            Field::Nice => desc.nice = job.nice.map_or(NO_VAL, |nice| sys::NICE_OFFSET.wrapping_add_signed(nice)),
+            Field::Nice => {
+                desc.nice = job.nice.map_or(NO_VAL, |nice| sys::NICE_OFFSET.wrapping_add_signed(nice))
+            }
             Field::Requeue => desc.requeue = job.requeue.map_or(NO_VAL16, u16::from),
             _ => {}
         }
@@ -185,7 +195,9 @@ impl Request<'_> {
             self.write_number(job, Field::TasksPerGpu);
         }
         let by_task = asked.models.iter().any(|model| model.per_task > 0);
-        if cfg!(not(slurm_since = "23.02")) && (by_ratio || by_task) && (new_tasks || !self.desc.tres_per_task.is_null())
+        if cfg!(not(slurm_since = "23.02"))
+            && (by_ratio || by_task)
+            && (new_tasks || !self.desc.tres_per_task.is_null())
         {
             // The old total lingers as GPUs for the job, unless the update clears or restates those.
             self.write_field(job, Field::TresPerJob);
