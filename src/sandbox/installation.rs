@@ -1,0 +1,70 @@
+//! Finds the programs and libraries that a sandbox runs.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Error, Result};
+use crate::slurm::RELEASE;
+
+const SLURM_PACKAGES: &str = "slurmctld, slurmd and slurm-client (Debian, Ubuntu), \
+                              or slurm, slurm-slurmctld and slurm-slurmd (RHEL, SUSE); no service need run";
+
+#[derive(Clone, Debug)]
+pub struct Installation {
+    /// The `gresgate` command.
+    pub command: PathBuf,
+    /// `libgresgate.so`.
+    pub library: PathBuf,
+    /// Slurm's own plugins.
+    pub plugin_dir: PathBuf,
+}
+
+impl Installation {
+    /// The installation around the `gresgate` command at `command`.
+    pub fn around(command: &Path) -> Result<Self> {
+        check_release(&program("slurmctld")?)?;
+        let plugin_dir = plugin_dir().ok_or(Error::NotInstalled("Slurm's auth_munge.so", SLURM_PACKAGES))?;
+        let beside = command.parent().unwrap_or(command);
+        let candidates = [
+            // `cargo test` and `cargo run` refresh only this copy.
+            beside.join("deps/libgresgate.so"),
+            beside.join("libgresgate.so"),
+            beside.join("../lib/gresgate/libgresgate.so"),
+            plugin_dir.join("job_submit_gresgate.so"),
+        ];
+        let library = candidates.iter().find_map(|path| path.canonicalize().ok());
+        let library =
+            library.ok_or(Error::NotInstalled("libgresgate.so", "it beside the gresgate command"))?;
+        Ok(Self { command: command.to_owned(), library, plugin_dir })
+    }
+}
+
+/// The folder in which the installed Slurm looks for plugins by default.
+pub fn plugin_dir() -> Option<PathBuf> {
+    let slurm = ["slurmctld", "slurmd", "sbatch"].iter().find_map(|name| program(name).ok())?;
+    let prefix = glob::Pattern::escape(slurm.canonicalize().ok()?.ancestors().nth(2)?.to_str()?);
+    let patterns = ["lib*/slurm*", "lib/*/slurm*"].map(|folder| format!("{prefix}/{folder}/auth_munge.so"));
+    let plugin = patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten().next()?;
+    plugin.parent().map(Path::to_owned)
+}
+
+/// Looks in the `sbin` folders too, which an ordinary user's PATH leaves out.
+pub(super) fn program(name: &'static str) -> Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .flat_map(|folder| [folder.join(name), folder.with_file_name("sbin").join(name)])
+        .chain([Path::new("/usr/sbin").join(name)])
+        .find(|candidate| candidate.is_file())
+        .ok_or(Error::NotInstalled(name, if name == "munged" { "munge" } else { SLURM_PACKAGES }))
+}
+
+fn check_release(slurmctld: &Path) -> Result<()> {
+    let output = Command::new(slurmctld).arg("-V").env("SLURM_CONF", "/dev/null").output()?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    match said.split_whitespace().nth(1) {
+        Some(version) if !version.starts_with(RELEASE) => Err(Error::OtherRelease(version.to_owned())),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,7 @@
+//! Tests against real Slurm daemons. Cargo starts them through `scripts/lab`.
+
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod sandbox;
