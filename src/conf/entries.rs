@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conf, Line, Pair};
+use super::{Conf, Error, Line, Pair};
 
 /// A `NodeName=` or `PartitionName=` line other than `DEFAULT`.
 #[derive(Clone, Debug)]
@@ -16,8 +16,12 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// The line's own value, or else the default in force there.
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        let default = || self.defaults.iter().find(|pair| pair.is(key)).map(|pair| pair.value.as_str());
-        self.line.get(key).or_else(default)
+        self.line.get(key).or_else(|| self.inherited(key))
+    }
+
+    /// The default in force at the line.
+    pub fn inherited(&self, key: &str) -> Option<&'a str> {
+        self.defaults.iter().find(|pair| pair.is(key)).map(|pair| pair.value.as_str())
     }
 
     /// The line's pairs after its name, then the defaults that it does not override.
@@ -30,6 +34,19 @@ impl<'a> Entry<'a> {
 impl Conf {
     pub fn nodes(&self) -> impl Iterator<Item = Entry<'_>> {
         self.entries("NodeName")
+    }
+
+    /// The line that defines the node `name`. A bad list is an error only if no other holds it.
+    pub fn node(&self, name: &str) -> Result<Option<Entry<'_>>, Error> {
+        let mut fault = None;
+        for entry in self.nodes() {
+            match entry.line.list("NodeName") {
+                Ok(Some(nodes)) if nodes.contains(name) => return Ok(Some(entry)),
+                Ok(_) => {}
+                Err(error) => fault = fault.or(Some(error)),
+            }
+        }
+        fault.map_or(Ok(None), Err)
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = Entry<'_>> {

@@ -4,6 +4,7 @@
 
 mod entries;
 mod error;
+pub mod gres;
 pub mod plugstack;
 mod source;
 mod syntax;
@@ -16,6 +17,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use compact_str::CompactString;
+
+use crate::hostlist::HostList;
 
 pub use entries::Entry;
 pub use error::{Error, Place};
@@ -110,6 +113,12 @@ impl Line {
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.pair(key).map(|pair| pair.value.as_str())
+    }
+
+    /// A value that Slurm expands like a node list.
+    pub fn list(&self, key: &str) -> Result<Option<HostList>, Error> {
+        let list = self.get(key).map(HostList::parse).transpose();
+        list.map_err(|error| self.fault(format_args!("{key}: {error}")))
     }
 
     /// The line as it stands in the file.

@@ -1,1 +1,58 @@
 //! The SPANK role, in slurmd and the prolog.
+//!
+//! Each hook returns success: a failure would stop slurmd or drain the node.
+
+use std::ffi::{c_char, c_int};
+
+use crate::node::{self, Passage};
+use crate::slurm::guard::guard;
+use crate::slurm::{child, spank, sys};
+
+/// # Safety
+/// `words` points to `count` strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn slurm_spank_init(
+    _: sys::spank_t,
+    count: c_int,
+    words: *const *const c_char,
+) -> c_int {
+    guard("slurm_spank_init", || {
+        if spank::in_slurmd() {
+            // SAFETY: the caller's contract.
+            node::start(&unsafe { spank::arguments(count, words) });
+        }
+    });
+    0
+}
+
+/// # Safety
+/// `handle` is Slurm's, and `words` points to `count` strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn slurm_spank_job_prolog(
+    handle: sys::spank_t,
+    count: c_int,
+    words: *const *const c_char,
+) -> c_int {
+    // SAFETY: the caller's contract.
+    let inputs = || unsafe { Some((spank::job(handle)?, spank::arguments(count, words))) };
+    let passage = guard("the prolog", || inputs().map(|(job, arguments)| node::prolog(job, &arguments)));
+    if passage.flatten() == Some(Passage::Stop) {
+        // Slurm ignores what an `optional` plugin returns, but not how the prolog's process ends.
+        child::exit(1);
+    }
+    0
+}
+
+/// # Safety
+/// `handle` is Slurm's, and `words` points to `count` strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn slurm_spank_job_epilog(
+    handle: sys::spank_t,
+    count: c_int,
+    words: *const *const c_char,
+) -> c_int {
+    // SAFETY: the caller's contract.
+    let inputs = || unsafe { Some((spank::job(handle)?, spank::arguments(count, words))) };
+    guard("the epilog", || inputs().map(|(job, arguments)| node::epilog(job, &arguments)));
+    0
+}

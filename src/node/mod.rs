@@ -1,1 +1,29 @@
 //! What runs in slurmd and the prolog.
+//!
+//! slurmd surveys the node's GPUs once and saves the result. Each job's prolog and epilog are
+//! processes of their own, which load that and take a quick look.
+
+mod grant;
+mod job;
+mod journal;
+mod settings;
+mod site;
+mod start;
+mod state;
+mod survey;
+mod tell;
+
+pub use job::{Passage, epilog, prolog};
+pub use settings::Settings;
+pub use site::Site;
+pub use start::start;
+pub use state::State;
+pub use survey::{detect, survey};
+pub use tell::DRAIN_REASON;
+
+/// What each hook works with.
+#[derive(Clone)]
+struct Role {
+    site: Site,
+    settings: Settings,
+}

@@ -1,8 +1,10 @@
 //! Bindings to Slurm and safe wrappers around them. Every difference between releases is here.
 
+pub mod child;
 pub mod ctld;
 pub mod guard;
 pub mod log;
+pub mod nvml;
 pub mod query;
 pub mod request;
 pub mod spank;

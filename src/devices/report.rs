@@ -1,0 +1,145 @@
+//! What was found, as records and people read it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Source;
+
+/// GPUs by type. A type with none is left out.
+pub type Counts = BTreeMap<String, u64>;
+
+/// The key of GPUs that have no type.
+pub const UNTYPED: &str = "gpu";
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    #[default]
+    Ok,
+    Unverified,
+    WrongType,
+    Missing,
+}
+
+/// One GPU, by every name that it has.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    /// Slurm's `IDX`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
+    /// Slurm's `Type`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub files: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bus: Option<String>,
+    /// The name that detection gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+}
+
+/// A node's configured GPUs against those detected.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub configured: Counts,
+    pub detected: Counts,
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Gpu>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfigured: Vec<Gpu>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<String>,
+}
+
+pub fn count<'a>(kinds: impl IntoIterator<Item = &'a str>) -> Counts {
+    let mut counts = Counts::new();
+    kinds.into_iter().for_each(|kind| *counts.entry(kind.into()).or_default() += 1);
+    counts
+}
+
+/// Such as `a100:2,h100:2`.
+pub fn spell(counts: &Counts) -> String {
+    let each: Vec<_> = counts.iter().map(|(kind, count)| format!("{kind}:{count}")).collect();
+    if each.is_empty() { "none".into() } else { each.join(",") }
+}
+
+impl Verdict {
+    /// Whether something is known to be wrong.
+    pub fn is_fault(self) -> bool {
+        self > Self::Unverified
+    }
+
+    pub fn worst(gpus: &[Gpu]) -> Self {
+        gpus.iter().map(|gpu| gpu.verdict).max().unwrap_or_default()
+    }
+}
+
+impl Gpu {
+    /// Such as `a100 /dev/nvidia0 (GPU-1c9e..., 0000:3b:00.0)`.
+    pub fn name(&self) -> String {
+        let place = match (self.files.as_slice(), self.index) {
+            ([], Some(index)) => format!("number {index}"),
+            (files, _) => files.join(","),
+        };
+        let ids: Vec<_> = self.uuid.iter().chain(&self.bus).map(String::as_str).collect();
+        let ids = if ids.is_empty() { String::new() } else { format!(" ({})", ids.join(", ")) };
+        format!("{} {place}{ids}", self.kind)
+    }
+
+    /// What is wrong with those of `gpus` that are not known to be healthy.
+    pub fn complaints(gpus: &[Self]) -> Vec<String> {
+        let mut complaints = Vec::new();
+        for gpu in gpus {
+            let cause = gpu.cause.as_deref().unwrap_or("no cause given");
+            let complaint = match gpu.verdict {
+                Verdict::Ok => continue,
+                Verdict::Unverified => cause.to_owned(),
+                Verdict::WrongType => format!("{} is another model: {cause}", gpu.name()),
+                Verdict::Missing => format!("{} is missing: {cause}", gpu.name()),
+            };
+            // One failure of detection leaves many GPUs unverified.
+            if complaints.last() != Some(&complaint) {
+                complaints.push(complaint);
+            }
+        }
+        complaints
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ok => "ok",
+            Self::Unverified => "unverified",
+            Self::WrongType => "wrong_type",
+            Self::Missing => "missing",
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "configured {}, detected {}: {}",
+            spell(&self.configured),
+            spell(&self.detected),
+            self.verdict
+        )?;
+        let complaints = Gpu::complaints(&self.devices);
+        let notes = if complaints.is_empty() { &self.failures } else { &complaints };
+        notes.iter().try_for_each(|note| write!(f, "; {note}"))
+    }
+}

@@ -1,0 +1,99 @@
+//! What a node remembers in slurmd's spool folder: its inventory, and each running job's grant.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use nix::time::{ClockId, clock_gettime};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Site, survey};
+use crate::devices::{Inventory, Report};
+use crate::record::grant::Grant;
+use crate::record::log::{Folder, MAX_LINE_BYTES, Version};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    v: Version,
+    /// The one that slurmd read.
+    pub slurm_conf: PathBuf,
+    /// A dynamic node's `Gres=`.
+    pub gres: Option<String>,
+    pub inventory: Inventory,
+    /// See [`Inventory::has_unnamed_gpus`].
+    pub has_unnamed_gpus: bool,
+    /// What the last node record said.
+    pub reported: Option<Report>,
+}
+
+impl State {
+    /// Surveys the node. A configuration that cannot be read leaves it unverified.
+    pub fn survey(site: &Site, gres: Option<String>) -> Self {
+        let earlier = Self::load(site).map(|state| state.inventory.slots).unwrap_or_default();
+        let inventory = survey(&site.node, &site.slurm_conf, gres.as_deref(), &earlier);
+        let inventory = inventory.unwrap_or_else(|error| Inventory::unknown(error.to_string()));
+        let has_unnamed_gpus = inventory.has_unnamed_gpus();
+        Self {
+            v: Version,
+            slurm_conf: site.slurm_conf.clone(),
+            gres,
+            inventory,
+            has_unnamed_gpus,
+            reported: None,
+        }
+    }
+
+    pub fn load(site: &Site) -> Option<Self> {
+        load(site, "json")
+    }
+
+    /// It names the cards that a reboot loses, so it has to outlast a power cut.
+    pub fn save(&self, site: &Site) -> io::Result<()> {
+        folder(site, Folder::create)?.replace_durably(&name(site, "json"), &serde_json::to_vec(self)?)
+    }
+}
+
+pub fn save_grant(site: &Site, grant: &Grant) -> io::Result<()> {
+    let name = name(site, &format!("job{}", grant.job_id));
+    folder(site, Folder::create)?.replace(&name, &serde_json::to_vec(grant)?)
+}
+
+/// The grant that the job's prolog saved, which is then forgotten.
+pub fn take_grant(site: &Site, job: u32) -> Option<Grant> {
+    let ending = format!("job{job}");
+    let grant = load(site, &ending)?;
+    let _ = folder(site, Folder::open).and_then(|folder| folder.remove(&name(site, &ending)));
+    Some(grant)
+}
+
+/// Jobs outlive slurmd but not the machine, and those that a crash ended had no epilog.
+pub fn forget_grants_before_boot(site: &Site) -> io::Result<()> {
+    let boot = SystemTime::now() - Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME)?);
+    let (folder, prefix) = (folder(site, Folder::open)?, name(site, "job"));
+    for entry in site.spool.iter().flat_map(std::fs::read_dir).flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(&prefix) && entry.metadata()?.modified()? < boot {
+            folder.remove(&name)?;
+        }
+    }
+    Ok(())
+}
+
+fn load<T: DeserializeOwned>(site: &Site, ending: &str) -> Option<T> {
+    let bytes = folder(site, Folder::open).ok()?.read(&name(site, ending), MAX_LINE_BYTES).ok()?;
+    serde_json::from_slice(&bytes).ok()
+}
+
+/// Several slurmd on one machine may share a spool folder.
+fn name(site: &Site, ending: &str) -> String {
+    format!("{}.{ending}", site.node.replace('/', "_"))
+}
+
+fn folder(site: &Site, open: fn(&std::path::Path) -> io::Result<Folder>) -> io::Result<Folder> {
+    open(
+        site.spool
+            .as_deref()
+            .ok_or_else(|| io::Error::new(ErrorKind::NotFound, "SlurmdSpoolDir is not known"))?,
+    )
+}

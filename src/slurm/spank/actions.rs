@@ -1,0 +1,74 @@
+//! Requests that change a node or a job. An error is a sentence.
+
+use std::ffi::c_int;
+
+use nix::errno::Errno;
+
+use crate::slurm::query::describe;
+use crate::slurm::{sys, text};
+
+/// Whether `scontrol reconfigure` restarts the daemons, and so can change a node's GPUs.
+pub const RECONFIGURE_CHANGES_GRES: bool = cfg!(slurm_since = "23.11");
+
+pub fn drain(node: &str, reason: &str) -> Result<(), String> {
+    let reason = text::c_string(reason);
+    update("drain", node, |message| {
+        message.node_state = sys::NODE_STATE_DRAIN as u32;
+        message.reason = reason.as_ptr().cast_mut();
+        message.reason_uid = nix::unistd::getuid().as_raw();
+    })
+}
+
+pub fn resume(node: &str) -> Result<(), String> {
+    update("resume", node, |message| message.node_state = sys::NODE_RESUME as u32)
+}
+
+pub fn set_extra(node: &str, extra: &str) -> Result<(), String> {
+    let extra = text::c_string(extra);
+    update("set the extra field of", node, |message| message.extra = extra.as_ptr().cast_mut())
+}
+
+/// Puts a batch job back in the queue, not held.
+pub fn requeue(job: u32) -> Result<(), String> {
+    #[cfg(not(slurm_since = "26.05"))]
+    let id = job;
+    #[cfg(slurm_since = "26.05")]
+    let id = sys::slurm_step_id_t {
+        job_id: job,
+        step_het_comp: sys::NO_VAL,
+        step_id: sys::NO_VAL,
+        ..Default::default()
+    };
+    // SAFETY: the call takes only numbers.
+    checked(|| unsafe { sys::slurm_requeue(id, 0) })
+        .map_err(|cause| format!("cannot requeue job {job}: {cause}"))
+}
+
+pub fn reconfigure() -> Result<(), String> {
+    // SAFETY: the call takes nothing.
+    checked(|| unsafe { sys::slurm_reconfigure() })
+        .map_err(|cause| format!("cannot reconfigure Slurm: {cause}"))
+}
+
+/// `fill` may put in pointers to strings that outlive this call.
+fn update(what: &str, node: &str, fill: impl FnOnce(&mut sys::update_node_msg_t)) -> Result<(), String> {
+    let name = text::c_string(node);
+    let mut message = sys::update_node_msg_t::default();
+    // SAFETY: `message` is valid, and Slurm only reads the strings in it.
+    let result = checked(|| unsafe {
+        sys::slurm_init_update_node_msg(&raw mut message);
+        message.node_names = name.as_ptr().cast_mut();
+        fill(&mut message);
+        sys::slurm_update_node(&raw mut message)
+    });
+    result.map_err(|cause| format!("cannot {what} {node}: {cause}"))
+}
+
+fn checked(call: impl FnOnce() -> c_int) -> Result<(), String> {
+    Errno::clear();
+    match call() {
+        0 => Ok(()),
+        -1 => Err(describe(Errno::last_raw())),
+        code => Err(describe(code)),
+    }
+}
