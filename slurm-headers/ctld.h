@@ -1,1 +1,60 @@
-/* Exported by slurmctld alone: accounts and the state of the daemon. */
+/* Exported by slurmctld and its library: accounts and the state of the daemon. */
+
+/* When this controller took control; 0 while it starts or stands by. */
+extern time_t control_time;
+
+/* This controller's place among the SlurmctldHost lines. */
+extern int backup_inx;
+
+/* The second of the last change to any node, partition or reservation. */
+extern time_t last_node_update;
+extern time_t last_part_update;
+extern time_t last_resv_update;
+
+/* The associations, which slurmctld keeps in memory. */
+
+extern void *acct_db_conn;
+extern uint16_t accounting_enforce;
+bool slurm_with_slurmdbd(void);
+
+/* Each table is left alone (0) or locked for reading (1). The same in every release. */
+struct account_locks {
+	int associations, file, qos, resources, tres, users, wckeys;
+};
+void assoc_mgr_lock(struct account_locks *locks);
+void assoc_mgr_unlock(struct account_locks *locks);
+
+/* Each completes the record that it is given, with pointers that hold while the tables are locked. */
+int assoc_mgr_fill_in_user(void *db, slurmdb_user_rec_t *wanted, int enforce, slurmdb_user_rec_t **found,
+			   bool locked);
+int assoc_mgr_fill_in_assoc(void *db, slurmdb_assoc_rec_t *wanted, int enforce, slurmdb_assoc_rec_t **found,
+			    bool locked);
+int assoc_mgr_fill_in_qos(void *db, slurmdb_qos_rec_t *wanted, int enforce, slurmdb_qos_rec_t **found,
+			  bool locked);
+void assoc_mgr_get_default_qos_info(slurmdb_assoc_rec_t *association, slurmdb_qos_rec_t *wanted);
+
+/* The bodies of the answers about those three. Buffers and envelopes stay opaque. */
+
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
+void *pack_all_nodes(uint16_t flags, uid_t asker, uint16_t protocol);
+void *pack_all_part(uint16_t flags, uid_t asker, uint16_t protocol);
+void *show_resv(uid_t asker, uint16_t protocol);
+
+/* Each frees a buffer and returns its bytes. A release has one of the two. */
+void *xfer_buf_data(void *buffer);
+void *xfer_buf_data_ptr(void **buffer);
+#else
+void pack_all_node(char **bytes, int *size, uint16_t flags, uid_t asker, uint16_t protocol);
+void pack_all_part(char **bytes, int *size, uint16_t flags, uid_t asker, uint16_t protocol);
+void show_resv(char **bytes, int *size, uid_t asker, uint16_t protocol);
+#endif
+
+/* The size of a block from Slurm's allocator. */
+size_t slurm_xsize(void *block);
+
+/* A buffer owns its bytes. */
+void *slurm_create_buf(char *bytes, uint32_t size);
+void slurm_free_buf(void *buffer);
+
+void slurm_msg_t_init(void *envelope);
+int unpack_msg(void *envelope, void *buffer);

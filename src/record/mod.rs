@@ -4,5 +4,7 @@ pub mod decision;
 pub mod grant;
 pub mod log;
 pub mod place;
+pub mod registration;
+pub mod saved;
 pub mod snapshot;
 pub mod status;

@@ -49,6 +49,8 @@ pub struct InForce {
     /// As in `Policy::digest`.
     pub digest: Text,
     pub since: Timestamp,
+    /// The whole policy is in audit mode.
+    pub audit: bool,
     /// Why the policy on disk is not the one in force; empty when it is.
     pub errors: Vec<String>,
 }

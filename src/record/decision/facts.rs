@@ -16,6 +16,9 @@ pub struct Facts {
     /// For the job's own account and partition, and for any other that a rule asked about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub default_qos: Vec<DefaultQos>,
+    /// Each account, with a partition, that Slurm would swap for the default account.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<(Text, Text)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,10 @@ impl Owner for Facts {
             (named.or(own) != account.or(own), known.partition != partition, named != account)
         };
         self.default_qos.iter().min_by_key(distance)?.qos.clone()
+    }
+
+    fn drops_account(&self, account: &str, partition: &str) -> bool {
+        self.lacks.iter().any(|lacked| lacked.0 == account && lacked.1 == partition)
     }
 }
 

@@ -13,7 +13,7 @@ pub use reader::Decisions;
 
 use super::log::Version;
 use crate::cluster::{Cluster, Text};
-use crate::job::{Fields, Job, Submission, Update};
+use crate::job::{Asked, Bounds, Demand, Fields, Job, Submission, Update};
 use crate::policy::{self, Code, Decision, Policy, Verdict};
 
 pub const FILE: &str = "decisions.jsonl";
@@ -48,7 +48,7 @@ pub struct Record<J = Job> {
     /// The fields that were rewritten.
     #[serde(default, skip_serializing_if = "Fields::is_empty")]
     pub changed: Fields,
-    /// Their new values. A field that was cleared is absent.
+    /// Their new values, and the demand that results. A field that was cleared is absent.
     #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
     pub rewritten: Option<Box<J>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,7 +113,6 @@ impl From<Judged<'_>> for Record<Counted> {
     fn from(Judged { time, sender, submission, owner, policy, cluster, decision }: Judged) -> Self {
         let name = |fired: &policy::Fired| policy.rule_names().get(usize::from(fired.rule)).cloned();
         let (cluster, cluster_id) = cluster.unzip();
-        let count = |job: Job| Counted { gpus: Gpus::of(&job, cluster), job };
         Self {
             v: Version,
             time,
@@ -131,9 +130,14 @@ impl From<Judged<'_>> for Record<Counted> {
             message: decision.message,
             policy: policy.digest().into(),
             changed: decision.changed,
-            rewritten: decision.rewritten.map(|job| Box::new(count(*job))),
+            rewritten: decision.rewritten.map(|job| {
+                let mut part = Job { uid: job.uid, gid: job.gid, ..Job::default() };
+                part.copy_fields(&job, decision.changed);
+                (part.defaulted, part.max_cpus) = (job.defaulted, job.max_cpus);
+                Box::new(Counted { gpus: Gpus::of(&job, cluster), job: part })
+            }),
             sender: (sender != submission.job.uid).then_some(sender),
-            job: count(submission.job),
+            job: Counted { gpus: Gpus::of(&submission.job, cluster), job: submission.job },
             update: submission.update,
             privileged: submission.privileged,
             owner,
@@ -144,8 +148,11 @@ impl From<Judged<'_>> for Record<Counted> {
 }
 
 impl Gpus {
-    fn of(_: &Job, _: Option<&Cluster>) -> Self {
-        Self::default()
+    /// All zero for a request that cannot be read, which is refused.
+    fn of(job: &Job, cluster: Option<&Cluster>) -> Self {
+        let Ok(asked) = Asked::of(job) else { return Self::default() };
+        let Bounds { min, max } = Demand::anywhere(job, &asked, cluster).gpus;
+        Self { asked: asked.gpus, min, max }
     }
 }
 
@@ -157,7 +164,12 @@ impl Record {
 
     /// The job after its rewrites.
     pub fn final_job(&self) -> Job {
-        self.rewritten.as_deref().unwrap_or(&self.job).clone()
+        let mut job = self.job.clone();
+        if let Some(part) = &self.rewritten {
+            job.copy_fields(part, self.changed);
+            (job.defaulted, job.max_cpus) = (part.defaulted, part.max_cpus);
+        }
+        job
     }
 
     /// The outcome as `decide` gave it.

@@ -1,0 +1,101 @@
+//! The thread that reloads the policy, and saves what a restart needs.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+
+use super::cluster::Known;
+use super::complaint::Complaint;
+use super::reload::Reloader;
+use super::state::State;
+use super::{Controller, active};
+use crate::cluster::Text;
+use crate::record::log::{Folder, MAX_LINE_BYTES};
+use crate::record::place::{self, POLICY};
+use crate::record::saved::{self, SavedCluster};
+use crate::slurm::query::Config;
+use crate::slurm::{ctld, log};
+
+pub const EVERY: Duration = Duration::from_millis(500);
+
+/// The least time between two log lines about dropped records.
+const REPORT_EVERY: Duration = Duration::from_secs(60);
+
+pub struct Keeper {
+    reloader: Reloader,
+    state_folder: PathBuf,
+    /// The id of the Cluster in the state folder.
+    saved_cluster: Option<Text>,
+    saving: Complaint,
+    /// The count of dropped records that was last logged, and when.
+    reported: (u64, Option<Instant>),
+}
+
+impl Keeper {
+    /// Loads the policy and the saved Cluster into `shared`.
+    pub fn start(config: &Config, shared: &ArcSwap<State>) -> Self {
+        let state_folder = place::state_folder(config.state_dir.as_deref());
+        let known = load_cluster(&state_folder).map(|saved| Known::new(saved.cluster));
+        State::change(shared, |state| state.cluster.clone_from(&known));
+        let mut keeper = Self {
+            reloader: Reloader::start(config.path.with_file_name(POLICY), state_folder.clone(), shared),
+            state_folder,
+            saved_cluster: known.map(|known| known.id().clone()),
+            saving: Complaint::new("saving the last good policy and cluster", "jobs are judged as ever"),
+            reported: (0, None),
+        };
+        if ctld::is_primary() {
+            // A policy that has judged a job must already be safe from a kill.
+            keeper.saving.note(keeper.reloader.save());
+        }
+        keeper
+    }
+
+    pub fn turn(&mut self, controller: &Controller) {
+        let shared = &controller.state;
+        self.reloader.follow(shared);
+        // Up to 23.02 a reconfigure does not restart us.
+        let slurmctld_log = Config::local().controller_log;
+        if slurmctld_log != shared.load().slurmctld_log {
+            State::change(shared, |state| state.slurmctld_log.clone_from(&slurmctld_log));
+        }
+        self.report_dropped(controller);
+        if active() {
+            let saved = self.reloader.save().and_then(|()| self.save_cluster(&shared.load_full()));
+            self.saving.note(saved);
+        } else if !ctld::is_primary() {
+            self.saved_cluster = None;
+            self.reloader.stand_by(shared);
+        }
+    }
+
+    fn save_cluster(&mut self, state: &State) -> io::Result<()> {
+        if let Some(known) = &state.cluster
+            && self.saved_cluster.as_ref() != Some(known.id())
+        {
+            let bytes = serde_json::to_vec(&SavedCluster::new(known.cluster.clone()))?;
+            Folder::create(&self.state_folder)?.replace_durably(saved::FILE, &bytes)?;
+            self.saved_cluster = Some(known.id().clone());
+        }
+        Ok(())
+    }
+
+    /// Done here, since the writer may be stuck on the disk that is the cause.
+    fn report_dropped(&mut self, controller: &Controller) {
+        let (dropped, (reported, when)) = (controller.queue.dropped(), self.reported);
+        if dropped > reported && when.is_none_or(|when| when.elapsed() >= REPORT_EVERY) {
+            let folder = controller.state.load().records_folder();
+            log::error(format_args!(
+                "records dropped so far: {dropped}; is {} full, slow or unwritable? Jobs are judged as ever",
+                folder.display()
+            ));
+            self.reported = (dropped, Some(Instant::now()));
+        }
+    }
+}
+
+fn load_cluster(state_folder: &Path) -> Option<SavedCluster> {
+    serde_json::from_slice(&Folder::open(state_folder).ok()?.read(saved::FILE, MAX_LINE_BYTES).ok()?).ok()
+}

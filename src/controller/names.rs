@@ -1,0 +1,202 @@
+//! Users' names and groups. Only worker threads ask the name service, since it can hang.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use nix::unistd::{Group, Uid, User, getgrouplist};
+
+use crate::cluster::Text;
+use crate::job::Identity;
+
+/// A few, so that one user whose lookup hangs does not hold up the others.
+pub const WORKERS: usize = 4;
+
+/// The most users whose groups are remembered.
+pub const MAX_USERS: usize = 10_000;
+
+/// How long after a lookup began anyone still waits for it.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// An older answer is refreshed, and serves meanwhile.
+const FRESH: Duration = Duration::from_secs(60);
+
+/// An older answer serves only if its refresh is slow.
+const STALE: Duration = Duration::from_secs(600);
+
+/// The most lookups that wait for a worker.
+const BACKLOG: usize = 256;
+
+pub struct Names {
+    cache: Mutex<Cache>,
+    answered: Condvar,
+    requests: (Sender<u32>, Receiver<u32>),
+}
+
+#[derive(Default)]
+struct Cache {
+    /// Each user, and when the name service was last asked about them.
+    known: HashMap<u32, (Arc<Identity>, Instant)>,
+    /// When each lookup that is under way began.
+    asked: HashMap<u32, Instant>,
+}
+
+/// What the name service says of a user.
+enum Answer {
+    Found(Identity),
+    NoSuchUser,
+    Failed,
+}
+
+impl Names {
+    pub fn new() -> Self {
+        Self {
+            cache: Mutex::default(),
+            answered: Condvar::new(),
+            requests: crossbeam_channel::bounded(BACKLOG),
+        }
+    }
+
+    /// Starts a lookup if one is due, and does not wait for it.
+    pub fn prefetch(&self, uid: u32) {
+        self.ask_if_due(&mut self.lock(), uid, Instant::now());
+    }
+
+    /// `None` if the user is new and the name service is slow.
+    pub fn identity(&self, uid: u32) -> Option<Arc<Identity>> {
+        let now = Instant::now();
+        let mut cache = self.lock();
+        self.ask_if_due(&mut cache, uid, now);
+        if cache.age(uid, now) > STALE
+            && let Some(&began) = cache.asked.get(&uid)
+            && cache.asked.values().filter(|&&began| now - began > PATIENCE).count() < WORKERS
+        {
+            let left = PATIENCE.saturating_sub(now - began);
+            let waited =
+                self.answered.wait_timeout_while(cache, left, |cache| cache.asked.contains_key(&uid));
+            cache = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        cache.known.get(&uid).map(|(identity, _)| Arc::clone(identity))
+    }
+
+    /// Waits for one request, and answers it.
+    pub fn serve(&self) {
+        if let Ok(uid) = self.requests.1.recv() {
+            self.learn(uid, look_up(uid).unwrap_or(Answer::Failed), Instant::now());
+        }
+    }
+
+    fn ask_if_due(&self, cache: &mut Cache, uid: u32, now: Instant) {
+        if cache.age(uid, now) > FRESH
+            && !cache.asked.contains_key(&uid)
+            && self.requests.0.try_send(uid).is_ok()
+        {
+            cache.asked.insert(uid, now);
+        }
+    }
+
+    fn learn(&self, uid: u32, answer: Answer, now: Instant) {
+        let mut cache = self.lock();
+        // A directory that is down may also claim that there is no such user.
+        let old = cache.known.remove(&uid).map(|(identity, _)| identity);
+        let nameless = || Arc::new(Identity { name: uid.to_string().into(), groups: Vec::new() });
+        let identity = match answer {
+            Answer::Found(identity) => Some(Arc::new(identity)),
+            Answer::NoSuchUser => Some(old.unwrap_or_else(nameless)),
+            Answer::Failed => old,
+        };
+        cache.make_room();
+        cache.known.extend(identity.map(|identity| (uid, (identity, now))));
+        cache.asked.remove(&uid);
+        self.answered.notify_all();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Cache {
+    fn age(&self, uid: u32, now: Instant) -> Duration {
+        self.known.get(&uid).map_or(Duration::MAX, |&(_, learnt)| now - learnt)
+    }
+
+    /// Forgets the older half of a full cache.
+    fn make_room(&mut self) {
+        if self.known.len() >= MAX_USERS {
+            let mut times: Vec<_> = self.known.values().map(|&(_, learnt)| learnt).collect();
+            let (_, &mut middle, _) = times.select_nth_unstable(MAX_USERS / 2);
+            self.known.retain(|_, (_, learnt)| *learnt > middle);
+        }
+    }
+}
+
+fn look_up(uid: u32) -> nix::Result<Answer> {
+    let Some(user) = User::from_uid(Uid::from_raw(uid))? else { return Ok(Answer::NoSuchUser) };
+    let others = getgrouplist(&CString::new(&*user.name).unwrap_or_default(), user.gid)?;
+    let gids = std::iter::once(user.gid).chain(others.into_iter().filter(|&gid| gid != user.gid));
+    let name =
+        |gid| Ok(Text::from(Group::from_gid(gid)?.map_or_else(|| gid.to_string(), |group| group.name)));
+    Ok(Answer::Found(Identity {
+        name: user.name.into(),
+        groups: gids.map(name).collect::<nix::Result<_>>()?,
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(name: &str) -> Answer {
+        Answer::Found(Identity { name: name.into(), groups: Vec::new() })
+    }
+
+    #[test]
+    fn the_name_service_gives_the_primary_group_first() {
+        let names = Names::new();
+        names.prefetch(0);
+        names.serve();
+        let root = names.identity(0).unwrap();
+        assert_eq!((&*root.name, &*root.groups[0]), ("root", "root"));
+    }
+
+    #[test]
+    fn a_silent_name_service_is_asked_once_for_each_user() {
+        let names = Names::new();
+        assert_eq!([names.identity(7), names.identity(7), names.identity(8)], [None, None, None]);
+        assert_eq!(Vec::from_iter(names.requests.1.try_iter()), [7, 8]);
+    }
+
+    #[test]
+    fn the_old_answer_outlives_a_failing_name_service() {
+        let names = Names::new();
+        names.learn(7, found("alice"), Instant::now());
+        for answer in [Answer::Failed, Answer::NoSuchUser] {
+            names.learn(7, answer, Instant::now());
+            assert_eq!(names.identity(7).unwrap().name, "alice");
+        }
+        names.learn(8, Answer::NoSuchUser, Instant::now());
+        assert_eq!(names.identity(8).unwrap().name, "8");
+    }
+
+    #[test]
+    fn an_answer_is_refreshed_after_a_minute_and_serves_meanwhile() {
+        let (names, now) = (Names::new(), Instant::now());
+        names.learn(7, found("alice"), now);
+        names.ask_if_due(&mut names.lock(), 7, now + FRESH);
+        assert!(names.requests.1.is_empty());
+        names.ask_if_due(&mut names.lock(), 7, now + FRESH * 2);
+        assert_eq!(names.requests.1.try_recv(), Ok(7));
+        assert_eq!(names.identity(7).unwrap().name, "alice");
+    }
+
+    #[test]
+    fn the_cache_is_bounded() {
+        let names = Names::new();
+        (0..=MAX_USERS as u32).for_each(|uid| names.learn(uid, found("user"), Instant::now()));
+        assert!(names.lock().known.len() < MAX_USERS);
+        assert!(names.identity(MAX_USERS as u32).is_some());
+    }
+}

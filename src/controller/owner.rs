@@ -1,0 +1,93 @@
+//! A job's owner, as slurmctld and the name service know them.
+
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+
+use super::names::Names;
+use crate::cluster::{Cluster, Text};
+use crate::job::{Identity, Job, Owner};
+use crate::record::decision::{DefaultQos, Facts};
+use crate::slurm::ctld::accounts;
+
+/// Looks a fact up when it is first asked for, and keeps it: the record must hold what the rules saw.
+pub struct LiveOwner {
+    uid: u32,
+    names: &'static Names,
+    identity: OnceCell<Option<Arc<Identity>>>,
+    default_account: OnceCell<Option<Text>>,
+    default_qos: RefCell<Vec<DefaultQos>>,
+    dropped_accounts: RefCell<Vec<(Text, Text, bool)>>,
+}
+
+impl LiveOwner {
+    #[inline]
+    pub fn new(uid: u32, names: &'static Names) -> Self {
+        Self {
+            uid,
+            names,
+            identity: OnceCell::new(),
+            default_account: OnceCell::new(),
+            default_qos: RefCell::default(),
+            dropped_accounts: RefCell::default(),
+        }
+    }
+
+    /// What the rules asked for, and what another policy is likely to ask about `job`.
+    pub fn into_facts(self, job: &Job, cluster: Option<&Cluster>) -> Facts {
+        let default_account = self.default_account();
+        let named = job.partitions.as_deref().and_then(|list| list.split(',').next());
+        let partition = named.or_else(|| Some(&*cluster?.default_partition()?.name)).unwrap_or_default();
+        if let Some(account) = &job.account {
+            self.drops_account(account, partition);
+        }
+        if job.qos.is_none() {
+            self.default_qos(job.account.as_deref(), partition);
+        }
+        let user = self.identity().cloned();
+        let mut default_qos = self.default_qos.into_inner();
+        if default_qos.iter().all(|known| known.qos.is_none()) {
+            default_qos.clear();
+        }
+        let asked = self.dropped_accounts.into_inner().into_iter();
+        let lacks = asked.filter_map(|(account, partition, drops)| drops.then_some((account, partition)));
+        Facts { user, default_account, default_qos, lacks: lacks.collect() }
+    }
+}
+
+impl Owner for LiveOwner {
+    fn identity(&self) -> Option<&Identity> {
+        self.identity.get_or_init(|| self.names.identity(self.uid)).as_deref()
+    }
+
+    fn default_account(&self) -> Option<Text> {
+        self.default_account.get_or_init(|| accounts::default_account(self.uid)).clone()
+    }
+
+    fn default_qos(&self, account: Option<&str>, partition: &str) -> Option<Text> {
+        let mut asked = self.default_qos.borrow_mut();
+        let known =
+            asked.iter().find(|known| known.account.as_deref() == account && known.partition == partition);
+        known.map(|known| known.qos.clone()).unwrap_or_else(|| {
+            let qos = accounts::default_qos(self.uid, account, partition);
+            asked.push(DefaultQos {
+                account: account.map(Text::from),
+                partition: partition.into(),
+                qos: qos.clone(),
+            });
+            qos
+        })
+    }
+
+    fn drops_account(&self, account: &str, partition: &str) -> bool {
+        if !accounts::drops_any() {
+            return false;
+        }
+        let mut asked = self.dropped_accounts.borrow_mut();
+        let known = asked.iter().find(|known| known.0 == account && known.1 == partition);
+        known.map(|known| known.2).unwrap_or_else(|| {
+            let drops = accounts::lacks(self.uid, account, partition);
+            asked.push((account.into(), partition.into(), drops));
+            drops
+        })
+    }
+}

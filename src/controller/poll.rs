@@ -1,0 +1,89 @@
+//! The thread that makes RPCs to our own controller.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use crossbeam_channel::Sender;
+
+use super::cluster::{self, Stamp};
+use super::pace::Pace;
+use super::registrations::Registrations;
+use super::watch::Watch;
+use super::writer::Chore;
+use super::{Controller, active};
+use crate::cluster::{Cluster, Reservation};
+use crate::slurm::ctld::{self, reservations};
+use crate::slurm::query::{self, Config, Nodes, Partitions};
+
+pub const EVERY: Duration = Duration::from_millis(100);
+
+pub struct Poller {
+    controller: &'static Controller,
+    chores: Sender<Chore>,
+    watch: Watch,
+    pace: Pace,
+    /// The second in which the last good poll began. It saw every change of an earlier second.
+    polled: i64,
+    node_count: usize,
+    reservations: Vec<Reservation>,
+    registrations: Registrations,
+}
+
+impl Poller {
+    pub fn new(controller: &'static Controller, chores: Sender<Chore>) -> Self {
+        let saved = controller.state.load().cluster.clone();
+        Self {
+            controller,
+            chores,
+            watch: Watch::new(),
+            pace: Pace::new(Instant::now()),
+            polled: 0,
+            node_count: 0,
+            reservations: Vec::new(),
+            registrations: Registrations::new(saved.as_ref().map(|known| &known.cluster)),
+        }
+    }
+
+    pub fn turn(&mut self) {
+        if !active() {
+            return;
+        }
+        let queue_limit = self.controller.state.load().policy.settings.records.queue_limit;
+        if let Some(taken) = self.watch.poll(queue_limit) {
+            self.hand_over(Chore::Snapshots(Box::new(taken)));
+        }
+        let changed = ctld::nodes_changed().max(ctld::partitions_changed()).max(ctld::reservations_changed());
+        if changed >= self.polled && self.pace.is_due(Instant::now()) {
+            self.poll_cluster();
+        }
+    }
+
+    fn poll_cluster(&mut self) {
+        let (time, stamp, began) = (SystemTime::now(), Stamp::now(), Instant::now());
+        let answers = self.ask();
+        self.pace.spend(began, began.elapsed(), self.node_count);
+        let Some((nodes, partitions)) = answers else { return };
+        self.polled = cluster::second(time);
+
+        let reservations = self.reservations.clone();
+        let cluster = Cluster { reservations, ..query::cluster(&nodes, &partitions, &Config::local()) };
+        cluster::install(&self.controller.state, cluster, stamp, time);
+        let news = self.registrations.follow(&nodes);
+        if !news.is_empty() {
+            self.hand_over(Chore::Registrations(news));
+        }
+    }
+
+    fn ask(&mut self) -> Option<(Nodes, Partitions)> {
+        let nodes = Nodes::load().ok()?;
+        self.node_count = nodes.list.len();
+        if ctld::reservations_changed() >= self.polled {
+            self.reservations = reservations::load()?;
+        }
+        Some((nodes, Partitions::load().ok()?))
+    }
+
+    /// If the writer is that far behind its disk hangs, and polling must go on without it.
+    fn hand_over(&self, chore: Chore) {
+        let _ = self.chores.try_send(chore);
+    }
+}

@@ -1,0 +1,189 @@
+//! The thread that writes to the records' folder.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use crossbeam_channel::{Receiver, Sender};
+use jiff::Timestamp;
+
+use super::complaint::Complaint;
+use super::logs::Logs;
+use super::queue::Entry;
+use super::tally::Tally;
+use super::{Controller, active, watch};
+use crate::record::decision::{Counted, Judged, Record};
+use crate::record::log::{Folder, Log};
+use crate::record::registration::Registration;
+use crate::record::status::{self, Status};
+use crate::slurm::ctld;
+
+/// Short, since a kill or a reconfigure loses what is still in the queue.
+pub const EVERY: Duration = Duration::from_millis(25);
+
+/// The most decisions in one write.
+const BATCH: usize = 128;
+
+/// The most writes in one turn, so that a flood of jobs does not hold up the status.
+const BATCHES: usize = 64;
+
+/// The least time between two writes of the status.
+const STATUS_REST: Duration = Duration::from_millis(500);
+
+/// How long slurmctld's exit waits for the last records.
+const EXIT_WAIT: Duration = Duration::from_secs(1);
+
+const HELP: &str = "make the folder writable for SlurmUser, or name another as records.dir in the policy";
+
+/// The process is exiting, and waits until the writer clears this.
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// What the polling thread has to write.
+pub enum Chore {
+    Registrations(Vec<Registration>),
+    Snapshots(Box<watch::Taken>),
+}
+
+pub struct Writer {
+    controller: &'static Controller,
+    chores: Receiver<Chore>,
+    logs: Logs,
+    snapshots: watch::Keeper,
+    tally: Tally,
+    /// The status as last written, and when.
+    reported: Option<(Status, Instant)>,
+    recording: Complaint,
+    reporting: Complaint,
+    choring: Complaint,
+}
+
+impl Writer {
+    pub fn new(controller: &'static Controller) -> (Sender<Chore>, Self) {
+        let (sender, chores) = crossbeam_channel::bounded(4);
+        let writer = Self {
+            controller,
+            chores,
+            logs: Logs::new(PathBuf::new(), 0),
+            snapshots: watch::Keeper::default(),
+            tally: Tally::new(),
+            reported: None,
+            recording: Complaint::new("recording decisions", HELP),
+            reporting: Complaint::new("writing the status", HELP),
+            choring: Complaint::new("writing snapshots and registrations", HELP),
+        };
+        (sender, writer)
+    }
+
+    pub fn turn(&mut self) {
+        let exiting = EXITING.load(Ordering::Acquire);
+        let state = self.controller.state.load_full();
+        let (folder, max_mb) = (state.records_folder(), state.policy.settings.records.max_mb);
+        if (&folder, max_mb) != (&self.logs.folder, self.logs.max_mb) {
+            (self.logs, self.reported) = (Logs::new(folder, max_mb), None);
+        }
+        (0..BATCHES).all(|_| self.record_batch());
+        if let Ok(chore) = self.chores.try_recv()
+            && active()
+        {
+            let done = match chore {
+                Chore::Registrations(records) => self.logs.register(&records),
+                Chore::Snapshots(taken) => self.snapshots.write(*taken, &self.logs.folder),
+            };
+            self.choring.note(done);
+        }
+        if active()
+            && (exiting || self.reported.as_ref().is_none_or(|(_, when)| when.elapsed() >= STATUS_REST))
+        {
+            self.tally.follow(&state);
+            self.report();
+        }
+        if exiting {
+            EXITING.store(false, Ordering::Release);
+        }
+    }
+
+    /// Returns whether more may be waiting.
+    fn record_batch(&mut self) -> bool {
+        let entries: Vec<Entry> = std::iter::from_fn(|| self.controller.queue.pop()).take(BATCH).collect();
+        // Counted as dropped at the end unless written, even if that end is a panic.
+        let mut unwritten = Unwritten { controller: self.controller, count: entries.len() as u64 };
+        for entry in &entries {
+            self.controller.names.prefetch(entry.submission.job.uid);
+            self.tally.count(entry);
+        }
+        let full = entries.len() == BATCH;
+        let mut records: Vec<_> =
+            entries.into_iter().map(|entry| (entry.state.cluster.clone(), record(entry))).collect();
+        for run in records.chunk_by_mut(|(_, one), (_, next)| one.cluster_id == next.cluster_id) {
+            let mut written = 0;
+            self.recording.note(self.logs.decide(run).map(|count| written = count));
+            self.tally.0.recorded += written;
+            unwritten.count -= written;
+        }
+        full
+    }
+
+    fn report(&mut self) {
+        let status = &mut self.tally.0;
+        status.dropped = self.controller.queue.dropped();
+        status.write_error = self.recording.cause().map(String::from);
+        if self.reported.as_ref().is_some_and(|(last, when)| last == status && when.elapsed() < status::EVERY)
+        {
+            return;
+        }
+        status.time = Timestamp::now();
+        self.reporting.note(write_status(&self.logs.folder, status));
+        self.reported = Some((status.clone(), Instant::now()));
+    }
+}
+
+struct Unwritten {
+    controller: &'static Controller,
+    count: u64,
+}
+
+impl Drop for Unwritten {
+    fn drop(&mut self) {
+        if self.count > 0 {
+            self.controller.queue.count_dropped(self.count);
+        }
+    }
+}
+
+fn record(Entry { time, sender, state, submission, owner, decision, .. }: Entry) -> Record<Counted> {
+    let known = state.cluster.as_deref();
+    Record::from(Judged {
+        time: time.try_into().unwrap_or_default(),
+        sender,
+        owner: owner.into_facts(&submission.job, known.map(|known| &known.cluster)),
+        submission,
+        policy: &state.policy,
+        cluster: known.map(|known| (&known.cluster, known.id().as_str())),
+        decision,
+    })
+}
+
+fn write_status(folder: &Path, status: &Status) -> io::Result<()> {
+    let mut line = Vec::new();
+    Log::encode(status, &mut line)?;
+    Folder::create(folder)?.replace(status::FILE, &line)
+}
+
+/// Has the process wait, when it exits, for the writer to take one more turn.
+pub fn flush_at_exit() {
+    static OWNER: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn flush() {
+        // A forked child has no writer.
+        if process::id() == OWNER.load(Ordering::Relaxed) {
+            let began = Instant::now();
+            EXITING.store(true, Ordering::Release);
+            while EXITING.load(Ordering::Acquire) && began.elapsed() < EXIT_WAIT {
+                thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+    OWNER.store(process::id(), Ordering::Relaxed);
+    ctld::at_exit(flush);
+}

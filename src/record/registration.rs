@@ -1,0 +1,64 @@
+//! `nodes.jsonl`: what the controller saw of each node's registration and GRES.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::log::Version;
+use crate::cluster::Text;
+
+pub const FILE: &str = "nodes.jsonl";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub v: Version,
+    pub time: Timestamp,
+    pub node: Text,
+    #[serde(flatten)]
+    pub news: News,
+}
+
+/// What happened to a node. It reads as the end of a sentence about the node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct News {
+    pub event: Event,
+    /// The node's GRES as the controller has it.
+    pub gres: Text,
+    /// What it was before, if that differs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was: Option<Text>,
+    /// Why Slurm found the registration invalid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invalid: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Register,
+    Gres,
+}
+
+impl News {
+    pub fn is_fault(&self) -> bool {
+        self.invalid.is_some()
+    }
+}
+
+impl fmt::Display for News {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let or_none = |gres: &Text| if gres.is_empty() { "none".into() } else { gres.clone() };
+        match self.event {
+            Event::Register => write!(f, "registered with GRES {}", or_none(&self.gres))?,
+            Event::Gres => write!(f, "changed GRES to {}", or_none(&self.gres))?,
+        }
+        if let Some(was) = &self.was {
+            write!(f, " (was {})", or_none(was))?;
+        }
+        if let Some(reason) = &self.invalid {
+            write!(f, "; Slurm finds that invalid: {reason}")?;
+        }
+        Ok(())
+    }
+}

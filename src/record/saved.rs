@@ -1,0 +1,20 @@
+//! `cluster.json` in the state folder: the last Cluster, for a restart.
+
+use serde::{Deserialize, Serialize};
+
+use super::log::Version;
+use crate::cluster::Cluster;
+
+pub const FILE: &str = "cluster.json";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedCluster {
+    pub v: Version,
+    pub cluster: Cluster,
+}
+
+impl SavedCluster {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { v: Version, cluster }
+    }
+}
