@@ -1,5 +1,13 @@
 //! Tells which nodes a `--constraint` rules out.
 
+use nom::Parser;
+use nom::branch::alt;
+use nom::bytes::complete::take_while1;
+use nom::character::complete::{char, one_of};
+use nom::combinator::all_consuming;
+use nom::multi::separated_list1;
+use nom::sequence::delimited;
+
 use crate::cluster::Text;
 
 /// Slurm itself allows one level of parentheses.
@@ -10,6 +18,16 @@ const DEEPEST: u8 = 8;
 /// Counts and brackets (`[a*2&b*1]`) let the nodes of a job differ, so they rule out nothing here.
 pub fn admits(constraint: &str, features: &[Text]) -> bool {
     constraint.contains(['[', '*', '!', ' ']) || group(&mut { constraint }, features, DEEPEST).unwrap_or(true)
+}
+
+/// The features that a constraint names, if it is of a form that every release accepts: names, and
+/// groups of names in parentheses.
+pub fn plain_features(constraint: &str) -> Option<Vec<&str>> {
+    let name = || take_while1::<_, _, ()>(|c: char| c.is_alphanumeric() || "_-.:=".contains(c));
+    let group = delimited(char('('), separated_list1(one_of("&|"), name()), char(')'));
+    let term = alt((group, name().map(|name| vec![name])));
+    let terms = all_consuming(separated_list1(one_of("&|,"), term)).parse(constraint).ok()?.1;
+    Some(terms.concat())
 }
 
 /// Reads up to a closing parenthesis or the end.

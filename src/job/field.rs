@@ -34,7 +34,8 @@ macro_rules! fields {
                 }
             }
 
-            fn identical(&self, other: &Self, field: Field) -> bool {
+            /// Whether the field is spelt alike in both.
+            pub fn identical(&self, other: &Self, field: Field) -> bool {
                 match field {
                     $(Field::$variant => self.$member == other.$member,)*
                 }

@@ -4,6 +4,9 @@ mod asked;
 mod constraint;
 mod demand;
 mod field;
+mod leftover;
+mod mishap;
+mod model;
 mod nodes;
 mod rewrite;
 
@@ -14,6 +17,9 @@ use serde::{Deserialize, Serialize};
 pub use asked::{Asked, AskedModel, MAX_MODELS, Unreadable};
 pub use demand::{Bounds, Demand, ModelDemand};
 pub use field::{Field, Fields};
+pub use leftover::Keeps;
+pub use mishap::{Mishap, Snag, Snags, mishaps};
+pub use model::{FalseModel, false_model};
 pub use nodes::{TooManyNodes, too_many_nodes};
 
 use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
@@ -205,6 +211,9 @@ pub struct Update {
     pub sets: Fields,
     /// The job has not started, so it may still be rewritten.
     pub pending: bool,
+    #[serde(skip_serializing_if = "Snags::is_empty")]
+    pub snags: Snags,
+    pub keeps: Keeps,
 }
 
 /// A user as the name service knows them.

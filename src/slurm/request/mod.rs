@@ -13,7 +13,14 @@ pub use queued::listed;
 pub use write::write_back;
 
 use super::sys;
-use crate::job::{Field, Fields, Job, Submission, Update};
+use crate::job::{Field, Fields, Job, Keeps, Submission, Update};
+
+/// Seen on 22.05.8 and 24.11.5. The source of 26.05 reads like 24.11's, but 26.05.5 keeps nothing.
+const KEEPS: Keeps = match sys::SLURM_VERSION_NUMBER {
+    ..0x17_02_00 => Keeps::OtherModels,
+    0x17_02_00..0x1a_05_05 => Keeps::AllIfNoGres,
+    _ => Keeps::Nothing,
+};
 
 /// A new job. It is not marked as privileged.
 ///
@@ -34,10 +41,11 @@ pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
 /// As for [`submission`]; `record` is the job that slurmctld passed to `job_modify`, during that call.
 pub unsafe fn update(desc: &sys::job_desc_msg_t, record: *mut c_void) -> Submission {
     // SAFETY: the caller's contract.
-    let (mut update, change) = unsafe { (queued::read(record), read::job(desc)) };
+    let (mut update, change) = unsafe { (queued::read(record, desc), read::job(desc)) };
     let named: Fields = Fields::all().iter().filter(|&field| change.has(field)).collect();
     // Slurm does not store a new task ratio, and `write_back` keeps it from using one.
     update.sets = (named | read::emptied(desc)) - Field::TasksPerGpu;
+    (update.snags, update.keeps) = (read::snags(desc) | update.snags, KEEPS);
     let job = merged(&update, &change);
     Submission { job, update: Some(Box::new(update)), privileged: false }
 }

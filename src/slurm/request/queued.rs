@@ -3,16 +3,16 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, from_mut, null_mut};
 
-use super::read::{self, CPUS_SET, NO_VAL16};
+use super::read::{self, CPUS_SET, NO_VAL, NO_VAL16};
 use crate::gres;
-use crate::job::{Field, Job, Update};
+use crate::job::{Field, Job, Snag, Snags, Update};
 use crate::slurm::{sys, text};
 
-/// The job as it stands, with nothing set.
+/// The job as it stands, before `change`.
 ///
 /// # Safety
 /// `record` is the job that slurmctld passed to `job_modify`, during that call.
-pub unsafe fn read(record: *mut c_void) -> Update {
+pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> Update {
     // SAFETY: the caller's contract. slurmctld holds the job's write lock, and the copy is ours.
     unsafe {
         let copy = NonNull::new(sys::copy_job_record_to_job_desc(record));
@@ -24,9 +24,11 @@ pub unsafe fn read(record: *mut c_void) -> Update {
         let job_id = copy.step_id.job_id;
         #[cfg(not(slurm_since = "25.11"))]
         let job_id = copy.job_id;
+        let placed = copy.task_dist & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_ARBITRARY;
+        let snags = if placed && change.min_nodes != NO_VAL { Snag::Size.into() } else { Snags::empty() };
         free(copy);
         let pending = sys::job_alloc_info_ptr(0, record) == sys::ESLURM_JOB_PENDING as i32;
-        Update { job_id, old, pending, ..Update::default() }
+        Update { job_id, old, pending, snags, ..Update::default() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::job::{Field, Fields, Job, Sharing};
+use crate::job::{Field, Fields, Job, Sharing, Snag, Snags};
 use crate::slurm::{sys, text};
 
 pub const NO_VAL: u32 = sys::NO_VAL;
@@ -120,6 +120,22 @@ pub fn emptied(desc: &sys::job_desc_msg_t) -> Fields {
         (Field::MemoryPerGpu, desc.mem_per_tres),
     ];
     strings.into_iter().filter(|(_, string)| !string.is_null()).map(|(field, _)| field).collect()
+}
+
+/// What else in an update Slurm may refuse.
+pub fn snags(desc: &sys::job_desc_msg_t) -> Snags {
+    #[cfg(slurm_since = "23.02")]
+    let lists_sizes = !desc.job_size_str.is_null();
+    #[cfg(not(slurm_since = "23.02"))]
+    let lists_sizes = false;
+    let counts = [desc.min_cpus, desc.min_nodes, desc.num_tasks, desc.cpus_per_task.into()];
+    let found = [
+        (Snag::Size, counts.contains(&0) || lists_sizes),
+        (Snag::Schedule, desc.priority != NO_VAL || desc.deadline != 0 || desc.end_time != 0),
+        (Snag::Placement, desc.contiguous != NO_VAL16 || desc.core_spec != NO_VAL16),
+        (Snag::Clusters, !desc.clusters.is_null() || !desc.cluster_features.is_null()),
+    ];
+    found.into_iter().filter(|(_, present)| *present).map(|(snag, _)| snag).collect()
 }
 
 /// One copy of this code serves every field, since the hook runs with cold caches.

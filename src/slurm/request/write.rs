@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::job::{Asked, Field, Fields, Job, Submission, Update};
+use crate::job::{Asked, Field, Fields, Job, Keeps, Submission, Update};
 use crate::slurm::{sys, text};
 
 /// The fields whose presence in an update makes Slurm work out the job's GRES again.
@@ -48,7 +48,6 @@ impl Request<'_> {
         for field in fields {
             self.write_field(job, field);
         }
-        // Without cons_tres Slurm takes `cpu=` there too, and newer releases only.
         if cfg!(slurm_since = "23.11") && fields.contains(Field::CpusPerTask) {
             let cpus = job.cpus_per_task.filter(|_| job.given(Field::CpusPerTask));
             let list = tres::with_cpus(job.tres_per_task.as_deref(), cpus);
@@ -175,6 +174,7 @@ impl Request<'_> {
             fields |= Field::MinCpus;
         }
         self.write(job, fields);
+        self.note_leftovers(update, job, sent);
         self.desc.ntasks_per_tres = NO_VAL16;
         // From 23.02 Slurm works out the tasks again from a ratio, up to 24.11 even on a mere release.
         if let Some(tasks) = job.tasks.filter(|_| job.tasks_per_gpu.or(job.tasks_per_node).is_some()) {
@@ -183,6 +183,20 @@ impl Request<'_> {
         let new_tasks = differing.contains(Field::Tasks);
         if new_tasks || !sent.is_disjoint(GRES_FIELDS) {
             self.recount_gpus(job, new_tasks);
+        }
+    }
+
+    /// Writes each TRES list that is sent anyway, with notes of the GPUs that Slurm will keep.
+    fn note_leftovers(&mut self, update: &Update, job: &Job, sent: Fields) {
+        let mut noted = update.with_notes(job);
+        for field in sent & (GRES_FIELDS - Field::CpusPerGpu - Field::MemoryPerGpu) {
+            // Only the empty string makes 22.05 drop what a list asked for; `gpu:0` does not.
+            if update.keeps == Keeps::OtherModels && !noted.asks_for_gres(field) {
+                noted.copy_fields(&Job::default(), field.into());
+            } else if noted.identical(job, field) {
+                continue;
+            }
+            self.write_field(&noted, field);
         }
     }
 
