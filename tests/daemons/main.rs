@@ -4,4 +4,5 @@
 
 mod support;
 
+mod nodes_over_tasks;
 mod sandbox;

@@ -1,5 +1,7 @@
 //! A job's request as Slurm holds it: read into a [`Job`], and written back.
 
+#[cfg(test)]
+mod corpus;
 mod options;
 mod queued;
 mod read;

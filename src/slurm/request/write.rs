@@ -180,9 +180,8 @@ impl Request<'_> {
         if let Some(tasks) = job.tasks.filter(|_| job.tasks_per_gpu.or(job.tasks_per_node).is_some()) {
             self.desc.num_tasks = tasks;
         }
-        let new_tasks = differing.contains(Field::Tasks);
-        if new_tasks || !sent.is_disjoint(GRES_FIELDS) {
-            self.recount_gpus(job, new_tasks);
+        if differing.contains(Field::Tasks) || !sent.is_disjoint(GRES_FIELDS) {
+            self.recount_gpus(&update.old, job);
         }
     }
 
@@ -202,17 +201,12 @@ impl Request<'_> {
 
     /// Slurm forgets the task ratio when it counts the GPUs again, and 22.05 does not count them at all
     /// when only the tasks change.
-    fn recount_gpus(&mut self, job: &Job, new_tasks: bool) {
-        let Ok(asked) = Asked::of(job) else { return };
-        let by_ratio = asked.carrier == Some(Field::TasksPerGpu);
-        if by_ratio {
+    fn recount_gpus(&mut self, old: &Job, job: &Job) {
+        if Asked::of(job).is_ok_and(|asked| asked.carrier == Some(Field::TasksPerGpu)) {
             self.write_number(job, Field::TasksPerGpu);
         }
-        let by_task = asked.models.iter().any(|model| model.per_task > 0);
-        if cfg!(not(slurm_since = "23.02"))
-            && (by_ratio || by_task)
-            && (new_tasks || !self.desc.tres_per_task.is_null())
-        {
+        let from_tasks = old.tasks_per_gpu.is_some() || old.tres_per_task.is_some();
+        if cfg!(not(slurm_since = "23.02")) && from_tasks && self.desc.tres_per_job.is_null() {
             // The old total lingers as GPUs for the job, unless the update clears or restates those.
             self.write_field(job, Field::TresPerJob);
         }
