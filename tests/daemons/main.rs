@@ -6,3 +6,4 @@ mod support;
 
 mod nodes_over_tasks;
 mod sandbox;
+mod views;

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ffi::c_char;
 
 use super::{Error, array, rpc, sys, text};
-use crate::slurm::symbol;
+use crate::job::Job;
+use crate::slurm::{request, symbol};
 
 /// In slurmctld, how many jobs [`Jobs::load`] would bring. This costs nothing, and unlike the
 /// statistics it is up to date, and counts an array that has not been split as one.
@@ -172,6 +173,17 @@ impl<'a> JobInfo<'a> {
 
     pub fn tasks(self) -> Option<u32> {
         Some(self.0.num_tasks).filter(|tasks| (1..sys::NO_VAL).contains(tasks))
+    }
+
+    /// What a pending job asks for, as far as its size goes.
+    pub fn request(self) -> Job {
+        // SAFETY: Slurm unpacked the job.
+        unsafe { request::listed(self.0) }
+    }
+
+    /// The job takes whole nodes or counts GPUs by socket, so its options alone do not say how many.
+    pub fn demand_depends_on_nodes(self) -> bool {
+        self.0.shared == sys::JOB_SHARED_NONE as u16 || !self.0.tres_per_socket.is_null()
     }
 
     /// The GRES granted on each of [`nodes`](Self::nodes), in that order. None for a job without any.

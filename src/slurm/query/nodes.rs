@@ -23,6 +23,8 @@ pub struct Node {
     pub address: Text,
     pub port: u16,
     pub state: NodeState,
+    /// A job with `--exclusive=user` keeps other users off it.
+    pub is_owned: bool,
     pub reason: Text,
     pub extra: Text,
     /// Names, separated by commas.
@@ -112,6 +114,7 @@ impl Node {
                 address: copy(node.node_addr),
                 port: node.port,
                 state: NodeState(node.node_state),
+                is_owned: node.owner != sys::NO_VAL,
                 reason: copy(node.reason),
                 extra: copy(node.extra),
                 features: copy(node.features),

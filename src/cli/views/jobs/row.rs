@@ -1,0 +1,148 @@
+//! One job's GPUs: those it was granted, or those it waits for.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+use smallvec::SmallVec;
+
+use crate::cluster::{Cluster, Text};
+use crate::devices::UNTYPED;
+use crate::gres;
+use crate::hostlist::HostList;
+use crate::job::{Asked, Demand};
+use crate::slurm::query::JobInfo;
+
+#[derive(Serialize)]
+pub struct Row {
+    pub cluster: Text,
+    pub job_id: u32,
+    pub label: String,
+    pub name: Text,
+    #[serde(skip)]
+    pub uid: u32,
+    pub user: Text,
+    pub account: Text,
+    pub partition: Text,
+    pub state: Text,
+    #[serde(skip)]
+    pub pending: bool,
+    /// The tasks of an array that wait as one job. `gpus` is what each of them needs.
+    pub copies: u64,
+    #[serde(flatten)]
+    pub gpus: Count,
+    pub nodes: Vec<String>,
+    #[serde(serialize_with = "as_map")]
+    pub by_node: Vec<(String, Count)>,
+    pub nodes_allocated: u32,
+    /// The most nodes that the job's tasks can occupy.
+    pub nodes_used: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Count {
+    pub gpus: u64,
+    /// Sorted. GPUs without a type are in `gpus` only.
+    #[serde(serialize_with = "as_map")]
+    pub by_type: SmallVec<[(Text, u64); 1]>,
+}
+
+fn as_map<K: Serialize, V: Serialize, S: Serializer>(
+    pairs: &[(K, V)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
+}
+
+impl Row {
+    /// `user` is left empty. `cluster` is needed only where [`JobInfo::demand_depends_on_nodes`].
+    pub fn new(cluster_name: &Text, job: JobInfo, cluster: Option<&Cluster>) -> Self {
+        let pending = job.is_pending();
+        let hosts = if pending { None } else { HostList::parse(&job.nodes()).ok() };
+        let nodes: Vec<_> = hosts.iter().flat_map(HostList::iter).collect();
+        let grants =
+            nodes.iter().zip(job.grants()).map(|(node, grant)| (node.clone(), Count::granted(&grant)));
+        let by_node: Vec<_> = grants.filter(|(_, count)| count.gpus > 0).collect();
+        let mut gpus = if pending { Count::demanded(job, cluster) } else { Count::default() };
+        by_node.iter().for_each(|(_, count)| gpus.add(count));
+        let nodes_allocated = nodes.len() as u32;
+        Self {
+            cluster: cluster_name.clone(),
+            job_id: job.id(),
+            label: job.label(),
+            name: job.name().into(),
+            uid: job.uid(),
+            user: Text::default(),
+            account: job.account().into(),
+            partition: job.partition().into(),
+            state: job.state().into(),
+            pending,
+            copies: job.copies(),
+            gpus,
+            nodes,
+            by_node,
+            nodes_allocated,
+            nodes_used: job.tasks().map_or(nodes_allocated, |tasks| tasks.min(nodes_allocated)),
+        }
+    }
+}
+
+impl Count {
+    fn granted(grant: &str) -> Self {
+        let mut count = Self::default();
+        for item in gres::items(grant).flatten().filter(gres::Item::is_gpu) {
+            count.gpus = count.gpus.saturating_add(item.count);
+            item.model.into_iter().for_each(|model| count.add_type(model, item.count));
+        }
+        count
+    }
+
+    /// The least that the job can be granted.
+    fn demanded(job: JobInfo, cluster: Option<&Cluster>) -> Self {
+        let cluster = cluster.filter(|_| job.demand_depends_on_nodes());
+        let request = job.request();
+        let Ok(asked) = Asked::of(&request) else { return Self::default() };
+        let demand = Demand::anywhere(&request, &asked, cluster);
+        let mut count = Self { gpus: demand.gpus.min, ..Self::default() };
+        demand.models.iter().for_each(|model| count.add_type(&model.name, model.gpus.min));
+        count
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.gpus = self.gpus.saturating_add(other.gpus);
+        other.by_type.iter().for_each(|(model, count)| self.add_type(model, *count));
+    }
+
+    fn add_type(&mut self, model: &str, count: u64) {
+        match self.by_type.binary_search_by(|(known, _)| known.as_str().cmp(model)) {
+            Ok(at) => self.by_type[at].1 = self.by_type[at].1.saturating_add(count),
+            Err(at) if count > 0 => self.by_type.insert(at, (model.into(), count)),
+            Err(_) => {}
+        }
+    }
+}
+
+/// Such as `a100:2,h100:1`, with GPUs that have no type as `gpu:1`.
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let untyped = self.by_type.iter().fold(self.gpus, |left, (_, count)| left.saturating_sub(*count));
+        let typed = self.by_type.iter().map(|(model, count)| (model.as_str(), *count));
+        let mut comma = "";
+        for (model, count) in typed.chain((untyped > 0).then_some((UNTYPED, untyped))) {
+            write!(f, "{}{model}:{count}", std::mem::replace(&mut comma, ","))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn grants_add_up_by_type() {
+        let mut sum = Count::granted("gpu:h100:1(IDX:2),gpu:a100:0(IDX:),shard:3(0/4,3/4)");
+        sum.add(&Count::granted("gpu:a100:4(IDX:0,3-5)"));
+        sum.add(&Count::granted("gpu:3(IDX:0-2)"));
+        assert_eq!((sum.gpus, sum.to_string().as_str()), (8, "a100:4,h100:1,gpu:3"));
+    }
+}
