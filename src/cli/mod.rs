@@ -1,6 +1,7 @@
 //! The `gresgate` command.
 
 mod check;
+mod generate;
 mod hardware;
 mod output;
 mod parse;
@@ -33,6 +34,8 @@ enum Command {
     Hardware(hardware::Command),
     #[command(flatten)]
     Parse(parse::Command),
+    #[command(flatten)]
+    Generate(generate::Command),
 }
 
 /// A subcommand's exit status (1 for a finding), or the error that stopped it.
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Views(command) => command.run(),
         Command::Hardware(command) => command.run(),
         Command::Parse(command) => command.run(),
+        Command::Generate(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
