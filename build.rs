@@ -43,7 +43,15 @@ fn run() -> Result<()> {
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("slurm.rs"), bind_late(&bindings(&include, &out)?)?)?;
-    Ok(())
+    build_sandbox_preload(&out)
+}
+
+fn build_sandbox_preload(out: &Path) -> Result<()> {
+    const SOURCE: &str = "src/sandbox/loopback.c";
+    println!("cargo::rerun-if-changed={SOURCE}");
+    let mut compile = cc::Build::new().try_get_compiler()?.to_command();
+    compile.args(["-shared", "-fPIC", SOURCE, "-ldl", "-o"]).arg(out.join("loopback.so"));
+    if compile.status()?.success() { Ok(()) } else { Err(format!("cannot compile {SOURCE}").into()) }
 }
 
 fn include_dir() -> Result<PathBuf> {

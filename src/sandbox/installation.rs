@@ -23,7 +23,9 @@ pub struct Installation {
 impl Installation {
     /// The installation around the `gresgate` command at `command`.
     pub fn around(command: &Path) -> Result<Self> {
-        check_release(&program("slurmctld")?)?;
+        if let Some(other) = installed_release(&program("slurmctld")?).filter(|found| found != RELEASE) {
+            return Err(Error::OtherRelease(other));
+        }
         let plugin_dir = plugin_dir().ok_or(Error::NotInstalled("Slurm's auth_munge.so", SLURM_PACKAGES))?;
         let beside = command.parent().unwrap_or(command);
         let candidates = [
@@ -50,7 +52,7 @@ pub fn plugin_dir() -> Option<PathBuf> {
 }
 
 /// Looks in the `sbin` folders too, which an ordinary user's PATH leaves out.
-pub(super) fn program(name: &'static str) -> Result<PathBuf> {
+pub fn program(name: &'static str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path)
         .filter(|folder| folder.is_absolute())
@@ -60,11 +62,8 @@ pub(super) fn program(name: &'static str) -> Result<PathBuf> {
         .ok_or(Error::NotInstalled(name, if name == "munged" { "munge" } else { SLURM_PACKAGES }))
 }
 
-fn check_release(slurmctld: &Path) -> Result<()> {
-    let output = Command::new(slurmctld).arg("-V").env("SLURM_CONF", "/dev/null").output()?;
-    let said = String::from_utf8_lossy(&output.stdout);
-    match said.split_whitespace().nth(1) {
-        Some(version) if !version.starts_with(RELEASE) => Err(Error::OtherRelease(version.to_owned())),
-        _ => Ok(()),
-    }
+/// The major release of one of Slurm's programs, as it lies on disk.
+pub fn installed_release(program: &Path) -> Option<String> {
+    let output = Command::new(program).arg("-V").env("SLURM_CONF", "/dev/null").output().ok()?;
+    Some(str::from_utf8(&output.stdout).ok()?.split_whitespace().nth(1)?.get(..RELEASE.len())?.to_owned())
 }

@@ -4,12 +4,14 @@
 //! folder, ports, munged and key. Its daemons belong to a [`keeper`] process, which ends them and
 //! removes the folder however the sandbox's owner ends.
 
+pub mod capture;
 mod config;
 mod daemons;
 mod installation;
 pub mod keeper;
 mod ports;
 pub mod processes;
+mod site;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -22,7 +24,7 @@ use nix::unistd::Pid;
 
 pub use config::{Roles, Spec};
 pub use daemons::{Daemon, wait_until};
-pub use installation::{Installation, plugin_dir};
+pub use installation::{Installation, installed_release, plugin_dir, program};
 use keeper::Keeper;
 use ports::Ports;
 
@@ -40,6 +42,8 @@ pub enum Error {
     NodeList(String, crate::hostlist::Error),
     #[error("the sandbox's {daemon} {fault}; its log ends:\n{log}")]
     Daemon { daemon: Daemon, fault: &'static str, log: String },
+    #[error("the sandbox's controller records nothing; sbatch says: {0}")]
+    Silent(String),
     #[error("the sandbox failed: {0}")]
     Io(#[from] io::Error),
 }
@@ -49,6 +53,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Variables with these prefixes would steer Slurm's programs to another cluster or another job.
 const SLURM_VARIABLES: [&str; 9] =
     ["SLURM", "SBATCH_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "NOTIFY_SOCKET"];
+
+/// Built from `loopback.c`.
+const PRELOAD: &str = "plugins/loopback.so";
 
 pub struct Sandbox {
     keeper: Keeper,
@@ -96,7 +103,7 @@ impl Sandbox {
     }
 
     fn environment(&self) -> Vec<(String, PathBuf)> {
-        vec![("SLURM_CONF".into(), self.path("slurm.conf"))]
+        vec![("SLURM_CONF".into(), self.path("slurm.conf")), ("LD_PRELOAD".into(), self.path(PRELOAD))]
     }
 
     fn lay_out(&mut self, spec: &Spec) -> Result<()> {
@@ -104,6 +111,7 @@ impl Sandbox {
             fs::create_dir(self.path(folder))?;
         }
         self.link_plugin(spec.shared)?;
+        self.write_bytes(PRELOAD, include_bytes!(concat!(env!("OUT_DIR"), "/loopback.so")))?;
         // Only root may make a device file, and Slurm follows a link to one.
         for device in &spec.devices {
             symlink("/dev/null", self.prepare(device)?)?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
@@ -40,6 +40,15 @@ fn an_ordinary_user_runs_a_gpu_job_on_loopback_only() {
     let sockets: Vec<_> = ran.stdout.lines().filter(|line| line.contains("((\"slurm")).collect();
     assert!(sockets.len() >= 3 && sockets.iter().all(|line| line.contains(" 127.0.0.1:")), "{ran}");
     assert!(!Path::new(&ran.field("dir").unwrap()).exists());
+}
+
+#[test]
+fn it_works_whatever_the_machine_is_called_and_without_a_network() {
+    let lab = Lab::builder().create();
+    let script = r#"hostname unknown; ip link set lo up; exec "$0" sandbox -- srun -N2 echo ran"#;
+    let mut command = Command::new("unshare");
+    command.args(["--uts", "--net", "sh", "-ec", script, env!("CARGO_BIN_EXE_gresgate")]).current_dir(lab.path("work"));
+    Ran::of(&mut command).succeeds().says("ran\nran\n");
 }
 
 #[test]

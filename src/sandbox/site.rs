@@ -1,0 +1,76 @@
+//! A sandbox in the image of a site.
+//!
+//! Only what bears on a job's size and place is copied. So the site's addresses, programs, plugins,
+//! accounting and state stay out, as do its limits on who may submit.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::{Roles, Spec};
+use crate::conf::{Conf, Pair};
+
+const SETTINGS: &str = "ClusterName GresTypes Licenses SelectType SelectTypeParameters \
+    DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode MaxMemPerCPU MaxMemPerNode \
+    AllowSpecResourcesUsage EnforcePartLimits JobRequeue MaxArraySize MaxTasksPerNode";
+
+const NODE: &str = "Boards Sockets SocketsPerBoard CoresPerSocket ThreadsPerCore CPUs Procs \
+    CoreSpecCount CpuSpecList MemSpecLimit RealMemory TmpDisk Gres Feature Features Weight";
+
+const NODE_SET: &str = "Feature Nodes";
+
+const PARTITION: &str = "Nodes Default State Alternate SelectTypeParameters \
+    DefaultTime MaxTime MinNodes MaxNodes MaxCPUsPerNode MaxCPUsPerSocket \
+    DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode MaxMemPerCPU MaxMemPerNode \
+    OverSubscribe Shared Exclusive ExclusiveUser";
+
+impl Spec {
+    /// A controller with the nodes and partitions of `site`, for jobs that never run.
+    pub fn like(site: &Conf) -> Self {
+        let mut nodes = String::new();
+        for node in site.nodes() {
+            let _ = write!(nodes, "NodeName={}{}", node.name, copied(node.pairs(), NODE));
+            let future = node.get("State").is_some_and(|state| state.eq_ignore_ascii_case("FUTURE"));
+            nodes += if future { " State=FUTURE\n" } else { "\n" };
+        }
+        for set in site.lines_of("NodeSet") {
+            let name = set.get("NodeSet").unwrap_or_default();
+            let _ = writeln!(nodes, "NodeSet={name}{}", copied(set.pairs.iter(), NODE_SET));
+        }
+        for partition in site.partitions() {
+            let _ = writeln!(nodes, "PartitionName={}{}", partition.name, copied(partition.pairs(), PARTITION));
+        }
+        let settings = SETTINGS.split(' ').filter_map(|key| Some(format!("{key}={}\n", site.get(key)?)));
+        Self {
+            nodes,
+            settings: settings.collect(),
+            files: BTreeMap::new(),
+            devices: Vec::new(),
+            roles: Roles { node: false, ..Roles::ALL },
+            ..Self::default()
+        }
+    }
+}
+
+fn copied<'a>(pairs: impl Iterator<Item = &'a Pair>, keys: &str) -> String {
+    let wanted = pairs.filter(|pair| keys.split(' ').any(|key| pair.is(key)));
+    wanted.map(|pair| format!(" {}=\"{}\"", pair.key, pair.value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_programs_and_access_lists_stay_behind() {
+        let site = "SlurmctldHost=head\nPrologSlurmctld=/bin/x\nJobSubmitPlugins=lua\ndefmempercpu=100\n\
+                    NodeName=DEFAULT CPUs=8 Port=7\nNodeName=g[1-2] NodeAddr=10.0.0.[1-2] Gres=gpu:2 State=CLOUD\n\
+                    NodeSet=fast Feature=f\nPartitionName=p Nodes=fast AllowGroups=staff QOS=q MaxTime=1-0\n";
+        let spec = Spec::like(&Conf::read_with("slurm.conf".as_ref(), &|_| Ok(site.into())).unwrap());
+        assert_eq!(spec.settings, "DefMemPerCPU=100\n");
+        assert_eq!(
+            spec.nodes,
+            "NodeName=g[1-2] Gres=\"gpu:2\" CPUs=\"8\"\nNodeSet=fast Feature=\"f\"\n\
+             PartitionName=p Nodes=\"fast\" MaxTime=\"1-0\"\n"
+        );
+    }
+}
