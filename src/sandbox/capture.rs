@@ -22,7 +22,7 @@ use crate::record::decision::{self, Decisions, Record};
 use crate::record::log::Reader;
 use crate::record::place::POLICY;
 
-/// How long a client may take before it is stopped. It would otherwise obey `--wait`, for one.
+/// How long a client may take before it is stopped.
 const CLIENT_MS: u16 = 30_000;
 
 pub enum Request {
@@ -55,7 +55,8 @@ impl Capture {
         let mut spec = Spec::like(site);
         let mode = if settings.mode == Mode::Audit { "audit" } else { "enforce" };
         let builtin = if settings.nodes_over_tasks == NodesOverTasks::Warn { "warn" } else { "deny" };
-        spec.files.insert(POLICY.into(), format!("version = 1\nmode = '{mode}'\nnodes_over_tasks = '{builtin}'\n"));
+        spec.files
+            .insert(POLICY.into(), format!("version = 1\nmode = '{mode}'\nnodes_over_tasks = '{builtin}'\n"));
         spec.files.insert("empty.sh".into(), "#!/bin/sh\n".into());
         let mut sandbox = Sandbox::create(&spec, Installation::around(&std::env::current_exe()?)?)?;
         // A client needs no nodes, and would spend most of its time reading those of a large site.
@@ -115,10 +116,14 @@ impl Capture {
 
     fn run(&self, request: &Request) -> Result<Answer> {
         let name = if matches!(request, Request::Submit(_)) { "sbatch" } else { "scontrol" };
-        let mut command = self.sandbox.command(program(name)?);
+        // Without stdbuf, sbatch would keep the id in its buffer for as long as `--wait` lasts.
+        let mut command = self.sandbox.command("stdbuf");
+        command.arg("-oL").arg(program(name)?);
         match request {
             Request::Submit(arguments) => command.args(["--parsable", "--hold"]).args(arguments),
-            Request::Update(job, arguments) => command.arg("update").arg(format!("JobId={job}")).args(arguments),
+            Request::Update(job, arguments) => {
+                command.arg("update").arg(format!("JobId={job}")).args(arguments)
+            }
         };
         let stderr = self.sandbox.path("log/client.err");
         command.env("SLURM_CONF", self.sandbox.path("client.conf")).current_dir(&self.work_dir);
@@ -133,7 +138,8 @@ impl Capture {
         }
         client.kill()?;
         client.wait()?;
-        let said = String::from_utf8_lossy(&fs::read(stderr)?).lines().map(|line| plain(line, name)).collect();
+        let said =
+            String::from_utf8_lossy(&fs::read(stderr)?).lines().map(|line| plain(line, name)).collect();
         Ok(Answer { job_id: String::from_utf8_lossy(&line).trim().parse().ok(), said, records: Vec::new() })
     }
 }

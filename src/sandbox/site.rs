@@ -37,7 +37,8 @@ impl Spec {
             let _ = writeln!(nodes, "NodeSet={name}{}", copied(set.pairs.iter(), NODE_SET));
         }
         for partition in site.partitions() {
-            let _ = writeln!(nodes, "PartitionName={}{}", partition.name, copied(partition.pairs(), PARTITION));
+            let _ =
+                writeln!(nodes, "PartitionName={}{}", partition.name, copied(partition.pairs(), PARTITION));
         }
         let settings = SETTINGS.split(' ').filter_map(|key| Some(format!("{key}={}\n", site.get(key)?)));
         Self {

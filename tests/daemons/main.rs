@@ -5,5 +5,6 @@
 mod support;
 
 mod nodes_over_tasks;
+mod demo;
 mod sandbox;
 mod views;

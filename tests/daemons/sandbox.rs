@@ -47,7 +47,9 @@ fn it_works_whatever_the_machine_is_called_and_without_a_network() {
     let lab = Lab::builder().create();
     let script = r#"hostname unknown; ip link set lo up; exec "$0" sandbox -- srun -N2 echo ran"#;
     let mut command = Command::new("unshare");
-    command.args(["--uts", "--net", "sh", "-ec", script, env!("CARGO_BIN_EXE_gresgate")]).current_dir(lab.path("work"));
+    command
+        .args(["--uts", "--net", "sh", "-ec", script, env!("CARGO_BIN_EXE_gresgate")])
+        .current_dir(lab.path("work"));
     Ran::of(&mut command).succeeds().says("ran\nran\n");
 }
 

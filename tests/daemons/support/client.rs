@@ -23,7 +23,8 @@ impl<'a> Client<'a> {
         let mut command = self.lab.command("setpriv");
         command.args(["--reuid", &self.user, "--regid", &self.user, "--init-groups", "--"]);
         if program == "gresgate" {
-            command.arg(self.lab.gresgate())
+            // As at a site, so that a sandbox of its own has to set itself up.
+            command.arg(self.lab.gresgate()).env_remove("LD_PRELOAD")
         } else {
             command.arg(program)
         };
