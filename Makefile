@@ -2,7 +2,7 @@
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test test-releases bench lint
+.PHONY: help demo test test-releases test-metrics bench lint
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.*##' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "make %-14s %s\n", $$1, $$2 }'
@@ -24,6 +24,10 @@ test-releases: ## Run the tests on Slurm 22.05, 24.11 and 26.05
 bench: ## Run the benchmarks, or only the one named BENCH
 	@scripts/setup test
 	scripts/on host cargo bench --locked --bench '$(or $(BENCH),*)'
+
+test-metrics: ## Check the metrics and the alert rules with promtool (Debian: prometheus)
+	cargo build --locked
+	scripts/check-metrics
 
 lint: ## Run rustfmt, clippy and shellcheck
 	@scripts/setup lint

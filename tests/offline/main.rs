@@ -1,4 +1,6 @@
 //! Tests that need no Slurm daemon.
 
+mod diag;
 mod gres;
 mod hostlist;
+mod parse;

@@ -1,9 +1,10 @@
 //! `gresgate gres`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::{Outcome, output};
 use crate::gres::Gpus;
@@ -17,12 +18,18 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(Serialize)]
+struct Counted<'a> {
+    gpus: u64,
+    by_type: &'a BTreeMap<String, u64>,
+}
+
 impl Args {
     pub fn run(self) -> Outcome {
         let text = super::argument(&self.text)?;
         let gpus = Gpus::parse(text).map_err(|error| super::pointing(&error, text, error.offset()))?;
         if self.json {
-            output::json(&json!({ "gpus": gpus.total, "by_type": gpus.by_type }))?;
+            output::json(&Counted { gpus: gpus.total, by_type: &gpus.by_type })?;
         } else {
             output::line(describe(&gpus))?;
         }

@@ -23,25 +23,24 @@ const AFTER_FAILURE: Duration = Duration::from_secs(120);
 
 pub struct QueueWatch {
     next: Instant,
+    /// How the last attempt went.
     state: QueuePolling,
+    too_long: Option<QueuePolling>,
 }
 
 impl QueueWatch {
     pub fn new() -> Self {
-        Self { next: Instant::now(), state: QueuePolling::On { every_s: QUEUE_EVERY_S } }
+        Self { next: Instant::now(), state: QueuePolling::On { every_s: QUEUE_EVERY_S }, too_long: None }
     }
 
     pub fn state(&self) -> &QueuePolling {
-        &self.state
+        self.too_long.as_ref().unwrap_or(&self.state)
     }
 
     pub fn poll(&mut self, now: Instant, limit: u64) -> Option<QueueSnapshot> {
-        if now < self.next {
-            return None;
-        }
         let jobs = query::job_records().unwrap_or(0);
-        if jobs > limit || limit == 0 {
-            self.state = QueuePolling::TooLong { jobs, limit };
+        self.too_long = (jobs > limit || limit == 0).then_some(QueuePolling::TooLong { jobs, limit });
+        if now < self.next || self.too_long.is_some() {
             return None;
         }
         let began = Instant::now();

@@ -6,11 +6,6 @@ use std::path::PathBuf;
 use super::{Error, copy, list_items, rpc, sys, text};
 use crate::cluster::{Memory, Text};
 
-#[cfg(not(slurm_since = "25.11"))]
-pub(super) const CONSUMES_MEMORY: u16 = sys::CR_MEMORY as u16;
-#[cfg(slurm_since = "25.11")]
-pub(super) const CONSUMES_MEMORY: u16 = sys::SELECT_MEMORY as u16;
-
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// slurm.conf itself.
@@ -23,8 +18,6 @@ pub struct Config {
     pub private_jobs: bool,
     /// `PrivateData` hides nodes, or partitions, or reservations.
     pub private_resources: bool,
-    /// Jobs use memory up (`CR_Core_Memory` and the like).
-    pub consumes_memory: bool,
     pub defaults: Defaults,
 }
 
@@ -85,7 +78,6 @@ impl Config {
                 state_dir: text::read_path(conf.state_save_location),
                 private_jobs: private(sys::PRIVATE_DATA_JOBS as u64),
                 private_resources: private(resources as u64),
-                consumes_memory: conf.select_type_param & CONSUMES_MEMORY != 0,
                 defaults: Defaults::read(conf.def_mem_per_cpu, conf.job_defaults_list.cast()),
             }
         }

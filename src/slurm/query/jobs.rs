@@ -110,6 +110,10 @@ impl<'a> JobInfo<'a> {
         self.0.user_id
     }
 
+    pub fn submit_time(self) -> i64 {
+        self.0.submit_time
+    }
+
     pub fn name(self) -> Cow<'a, str> {
         self.text(self.0.name)
     }

@@ -7,8 +7,6 @@ use crate::cluster::Text;
 
 #[derive(Clone, Debug, Default)]
 pub struct Nodes {
-    /// When the controller made this answer: the `since` for the next question.
-    pub updated: i64,
     /// In the controller's order, without those that it hides.
     pub list: Vec<Node>,
 }
@@ -51,12 +49,12 @@ pub struct NodeState(u32);
 
 impl Nodes {
     pub fn load() -> Result<Self, Error> {
-        Self::ask(0)
+        Self::ask((sys::SHOW_ALL | sys::SHOW_DETAIL) as u16)
     }
 
-    /// `None` if no node has changed since then.
-    pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
-        rpc::if_changed(Self::ask(since))
+    /// With `gres_used` left empty, which is cheaper for the controller.
+    pub fn load_without_use() -> Result<Self, Error> {
+        Self::ask(sys::SHOW_ALL as u16)
     }
 
     /// One node, whose `index` means nothing. The list is empty if the controller hides it.
@@ -64,15 +62,19 @@ impl Nodes {
         let name = text::c_string(name);
         // SAFETY: `out` is valid for the call; the name ends in NUL and is only read.
         let load = move |out| unsafe {
-            sys::slurm_load_node_single(out, name.as_ptr().cast_mut(), sys::SHOW_ALL as u16)
+            sys::slurm_load_node_single(
+                out,
+                name.as_ptr().cast_mut(),
+                (sys::SHOW_ALL | sys::SHOW_DETAIL) as u16,
+            )
         };
         // SAFETY: the message is ours.
         rpc::call("the node", load, |message| unsafe { Self::from_raw(message) })
     }
 
-    fn ask(since: i64) -> Result<Self, Error> {
+    fn ask(flags: u16) -> Result<Self, Error> {
         // SAFETY: `out` is valid for the call.
-        let load = move |out| unsafe { sys::slurm_load_node(since, out, sys::SHOW_ALL as u16) };
+        let load = move |out| unsafe { sys::slurm_load_node(0, out, flags) };
         // SAFETY: the message is ours.
         rpc::call("the nodes", load, |message| unsafe { Self::from_raw(message) })
     }
@@ -87,7 +89,7 @@ impl Nodes {
             let raw = array((*message).node_array, (*message).record_count).iter().enumerate();
             let list =
                 raw.filter(|(_, node)| !node.name.is_null()).map(|(index, node)| Node::read(index, node));
-            let nodes = Self { updated: (*message).last_update, list: list.collect() };
+            let nodes = Self { list: list.collect() };
             sys::slurm_free_node_info_msg(message);
             nodes
         }

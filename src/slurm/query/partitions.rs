@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use super::config::{CONSUMES_MEMORY, Defaults};
+use super::config::Defaults;
 use super::{Error, array, copy, node_ranges, rpc, sys};
 use crate::cluster::{Text, TimeLimit};
 
 #[derive(Clone, Debug, Default)]
 pub struct Partitions {
-    /// When the controller made this answer: the `since` for the next question.
-    pub updated: i64,
     pub list: Vec<PartitionInfo>,
 }
 
@@ -27,8 +25,6 @@ pub struct PartitionInfo {
     pub min_nodes: u32,
     /// The alternate partition, while this one takes no jobs.
     pub diverted_to: Option<Text>,
-    /// `None` where the partition leaves that to the cluster.
-    pub consumes_memory: Option<bool>,
     pub max_time: Option<TimeLimit>,
     pub default_time: Option<TimeLimit>,
     /// The partition's own.
@@ -37,17 +33,8 @@ pub struct PartitionInfo {
 
 impl Partitions {
     pub fn load() -> Result<Self, Error> {
-        Self::ask(0)
-    }
-
-    /// `None` if no partition has changed since then.
-    pub fn load_since(since: i64) -> Result<Option<Self>, Error> {
-        rpc::if_changed(Self::ask(since))
-    }
-
-    fn ask(since: i64) -> Result<Self, Error> {
         // SAFETY: `out` is valid for the call.
-        let load = move |out| unsafe { sys::slurm_load_partitions(since, out, sys::SHOW_ALL as u16) };
+        let load = |out| unsafe { sys::slurm_load_partitions(0, out, sys::SHOW_ALL as u16) };
         // SAFETY: the message is ours.
         rpc::call("the partitions", load, |message| unsafe { Self::from_raw(message) })
     }
@@ -61,7 +48,7 @@ impl Partitions {
         unsafe {
             let raw = array((*message).partition_array, (*message).record_count);
             let list = raw.iter().map(|partition| PartitionInfo::read(partition)).collect();
-            let partitions = Self { updated: (*message).last_update, list };
+            let partitions = Self { list };
             sys::slurm_free_partition_info_msg(message);
             partitions
         }
@@ -86,7 +73,6 @@ impl PartitionInfo {
                 diverted_to: Some(copy(partition.alternate)).filter(|alternate| {
                     !alternate.is_empty() && u32::from(partition.state_up) & sys::PARTITION_SUBMIT == 0
                 }),
-                consumes_memory: (partition.cr_type != 0).then_some(partition.cr_type & CONSUMES_MEMORY != 0),
                 max_time: time_limit(partition.max_time),
                 default_time: time_limit(partition.default_time),
                 defaults: Defaults::read(partition.def_mem_per_cpu, partition.job_defaults_list.cast()),

@@ -27,21 +27,9 @@ pub enum Error {
 }
 
 impl Error {
-    fn is(&self, wanted: u32) -> bool {
-        matches!(self, Self::Failed { code, .. } if *code as u32 == wanted)
-    }
-
     /// `PrivateData` keeps the answer from this user.
     pub fn is_denied(&self) -> bool {
-        self.is(sys::ESLURM_ACCESS_DENIED)
-    }
-}
-
-/// `None` in place of the error by which Slurm says that nothing has changed.
-pub fn if_changed<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
-    match answer {
-        Err(error) if error.is(sys::SLURM_NO_CHANGE_IN_DATA) => Ok(None),
-        answer => answer.map(Some),
+        matches!(self, Self::Failed { code, .. } if *code as u32 == sys::ESLURM_ACCESS_DENIED)
     }
 }
 

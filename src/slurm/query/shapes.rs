@@ -106,9 +106,9 @@ mod tests {
         let partition =
             |name: &str, nodes| PartitionInfo { name: name.into(), nodes, ..PartitionInfo::default() };
         let partitions = vec![partition("wide", vec![0..3, 3..6]), partition("few", vec![2..3, 5..6])];
-        let partitions = Partitions { updated: 0, list: partitions };
+        let partitions = Partitions { list: partitions };
 
-        let cluster = cluster(&Nodes { updated: 0, list }, &partitions, &Config::default());
+        let cluster = cluster(&Nodes { list }, &partitions, &Config::default());
         let nodes = |name| -> Vec<_> {
             cluster.shapes_of(cluster.partition(name).unwrap()).map(|shape| &shape.nodes).collect()
         };

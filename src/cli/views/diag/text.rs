@@ -51,7 +51,7 @@ fn print_summary(report: &Report) -> io::Result<()> {
         Health::Stopped => "is stopped, by a signal or a debugger",
         Health::NotAnswering => "is running but does not answer: hung or overloaded",
         Health::Dead => "is dead",
-        Health::Unknown => "has gone silent, and cannot be seen from here",
+        Health::Unknown => "is silent, and out of sight from here",
     };
     let tone = if report.alive { Tone::Good } else { Tone::Bad };
     output::toned_line(tone, format_args!("slurmctld on {host} (pid {pid}) {verdict}"))?;

@@ -132,7 +132,7 @@ fn uid(user: &str) -> Result<u32, Box<dyn Error>> {
 }
 
 fn load_cluster(config: &Config) -> Result<Cluster, query::Error> {
-    Ok(query::cluster(&Nodes::load()?, &Partitions::load()?, config))
+    Ok(query::cluster(&Nodes::load_without_use()?, &Partitions::load()?, config))
 }
 
 fn totals(rows: &[Row], by: Grouping) -> Vec<Total<'_>> {

@@ -1,0 +1,158 @@
+//! The views against Slurm's own commands, and what polling costs a controller with 10,000 nodes.
+//!
+//! The nodes are cloud nodes that never finish booting, so jobs get real grants without any slurmd.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../tests/daemons/support/mod.rs"]
+mod support;
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use support::{Lab, RELEASE};
+
+const ROUNDS: usize = 15;
+
+/// The RPCs that the plugin sends.
+const POLLS: [&str; 5] = [
+    "REQUEST_STATS_INFO",
+    "REQUEST_JOB_INFO",
+    "REQUEST_NODE_INFO",
+    "REQUEST_PARTITION_INFO",
+    "REQUEST_RESERVATION_INFO",
+];
+
+fn main() {
+    let lab = cluster();
+    println!("Slurm {RELEASE}, 10,000 nodes");
+    queue(&lab, "--gpus=a100:2", 1_000);
+    support::wait_until("the jobs to start", || lab.root().run("squeue -h -t PENDING").stdout.is_empty());
+    queue(&lab, "--hold --gpus=a100:2", 9_000);
+
+    println!("\n10,000 jobs, of which 1,000 hold GPUs; medians of {ROUNDS} runs in turn");
+    compare(&lab, &["sinfo -N", "gresgate idle", "gresgate idle -N", "gresgate idle --json"]);
+    compare(&lab, &["squeue", "gresgate jobs", "gresgate jobs --json"]);
+
+    println!("\nPolling while a node changes each second, as a share of the time that passes");
+    polling(&lab, 10_000, 20_000);
+    queue(&lab, "--hold --gpus=a100:2", 90_000);
+    polling(&lab, 100_000, 20_000);
+    polling(&lab, 100_000, 1_000_000);
+
+    println!("\nWith slurmctld dead and 100,000 jobs in the snapshot");
+    lab.kill_controller();
+    compare(&lab, &["gresgate diag", "gresgate diag --json"]);
+}
+
+fn cluster() -> Lab {
+    let cloud_is_shown = if RELEASE < "23.02" { "PrivateData=cloud" } else { "" };
+    Lab::builder()
+        .conf("MaxJobCount=200000\nMaxArraySize=100000\nMessageTimeout=100\nSchedulerParameters=default_queue_depth=2000")
+        .conf("ResumeProgram=/bin/true\nSuspendProgram=/bin/true\nSuspendTime=9999\nResumeTimeout=9999\nResumeRate=0")
+        .conf(cloud_is_shown)
+        .nodes(
+            "NodeName=n[00001-10000] State=CLOUD CPUs=16 RealMemory=64000 Gres=gpu:a100:2,gpu:h100:2\n\
+             PartitionName=gpu Nodes=ALL Default=YES",
+        )
+        .start()
+}
+
+/// Makes a record for each of `count` jobs, by updating the tasks of an array, which splits it.
+fn queue(lab: &Lab, arguments: &str, count: u32) {
+    let array = lab.root().sbatch(&format!("{arguments} --array=1-{count}")).job_id();
+    if arguments.contains("--hold") {
+        for first in (1..count).step_by(1000) {
+            let last = (first + 999).min(count - 1);
+            lab.root()
+                .run(&format!("scontrol update JobId={array}_[{first}-{last}] Comment=split"))
+                .succeeds();
+        }
+    }
+}
+
+/// Prints each command's time, and its ratio to that of the first.
+fn compare(lab: &Lab, lines: &[&str]) {
+    let mut times = vec![Vec::new(); lines.len()];
+    for _ in 0..ROUNDS {
+        for (line, times) in lines.iter().zip(&mut times) {
+            let words: Vec<_> = line.split(' ').collect();
+            let mut command = lab.root().command(words[0]);
+            let began = Instant::now();
+            assert!(command.args(&words[1..]).stdout(Stdio::null()).status().unwrap().success());
+            times.push(began.elapsed().as_secs_f64());
+        }
+    }
+    let medians: Vec<_> =
+        times.iter_mut().map(|times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1).collect();
+    for (line, median) in lines.iter().zip(&medians) {
+        println!("  {line:22} {:6.0} ms  {:5.2}", median * 1e3, median / medians[0]);
+    }
+}
+
+/// Measures from one snapshot of the queue to a later one, so that no costly poll falls outside.
+fn polling(lab: &Lab, jobs: u64, queue_limit: u64) {
+    let title = format!("{jobs} jobs, limit {queue_limit}");
+    lab.write("gresgate.toml", &format!("version = 1\n[records]\nqueue_limit = {queue_limit}\n"));
+    let taken = || fs::metadata(lab.path("log/gresgate/queue.json")).and_then(|file| file.modified()).ok();
+    let off = || lab.read("log/gresgate/statistics.json").contains("too_long");
+    let churn = |least: Duration| {
+        let began = Instant::now();
+        let mut last = taken();
+        loop {
+            lab.root()
+                .run(&format!("scontrol update NodeName=n10000 Comment={}", began.elapsed().as_secs()))
+                .succeeds();
+            thread::sleep(Duration::from_secs(1));
+            let fresh = std::mem::replace(&mut last, taken()) != last;
+            if began.elapsed() >= least && (fresh || off()) {
+                return began.elapsed().as_secs_f64();
+            }
+        }
+    };
+    let earlier = taken();
+    support::wait_until("the limit to take effect", || off() == (jobs > queue_limit));
+    if earlier == taken() {
+        churn(Duration::ZERO);
+    }
+    let (serving, threads) = (seconds_serving(lab), seconds_in_our_threads(lab));
+    let seconds = churn(Duration::from_secs(120));
+    let serving = (seconds_serving(lab) - serving) / seconds * 100.0;
+    let threads = (seconds_in_our_threads(lab) - threads) / seconds * 100.0;
+    println!(
+        "  {title:28} serving {serving:.2}% + our threads {threads:.2}% = {:.2}% over {seconds:.0} s",
+        serving + threads
+    );
+}
+
+/// By `sdiag`, the time that slurmctld has spent on the kinds of RPC that the plugin sends.
+fn seconds_serving(lab: &Lab) -> f64 {
+    let sdiag = lab.root().run("sdiag").succeeds().stdout;
+    let polls =
+        sdiag.lines().filter(|line| line.split_whitespace().next().is_some_and(|name| POLLS.contains(&name)));
+    polls
+        .filter_map(|line| line.split("total_time:").nth(1)?.split(' ').next()?.parse::<f64>().ok())
+        .sum::<f64>()
+        / 1e6
+}
+
+/// The CPU time of the plugin's threads, which unpack the answers and write the snapshots.
+fn seconds_in_our_threads(lab: &Lab) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", lab.controller_pid().unwrap())).unwrap().flatten();
+    let ours = threads.filter(|thread| {
+        fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name.starts_with("gresgate"))
+    });
+    let nanoseconds = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("schedstat"))
+            .unwrap()
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    let seconds = ours.map(nanoseconds).sum::<f64>() / 1e9;
+    assert!(seconds > 0.0, "found no thread of the plugin");
+    seconds
+}

@@ -1,0 +1,21 @@
+# For `promtool test rules`: when the rules of examples/alerts.yml fire, and when they do not.
+rule_files:
+  - ../../examples/alerts.yml
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'gresgate_gpus_configured{node="n1",type="a100"}', values: 2x30 }
+      - { series: 'gresgate_gpus_detected{node="n1",type="a100"}', values: 2x9 1x20 }
+      - { series: 'gresgate_gpus_configured{node="unverified",type="a100"}', values: 2x30 }
+      - { series: gresgate_policy_stale, values: 0x9 1x20 }
+      - { series: gresgate_status_timestamp_seconds, values: 0+60x9 540x20 }
+      - { series: gresgate_records_dropped_total, values: 0x9 7x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 9m, exp_samples: [] }
+      - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples:
+          - { labels: '{alertname="GresgateGpuMissing",node="n1"}', value: 1 }
+          - { labels: '{alertname="GresgatePolicyStale"}', value: 1 }
+          - { labels: '{alertname="GresgateSilent"}', value: 1 }
+          - { labels: '{alertname="GresgateRecordsDropped"}', value: 1 }
