@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Counts, UNTYPED, count};
 use crate::conf::gres::{self, MAX_DEVICES, link_position};
 use crate::conf::{self, Conf};
 
@@ -70,6 +71,15 @@ impl Configured {
         }
         Ok(Self { slots, auto_detect: own.auto_detect, shared })
     }
+
+    pub fn counts(&self) -> Counts {
+        count(self.slots.iter().map(|slot| slot.model.as_deref().unwrap_or(UNTYPED)))
+    }
+}
+
+/// Whether the GRES `name` is a part of a GPU.
+pub fn is_share(name: &str) -> bool {
+    ["shard", "mps"].iter().any(|share| name.eq_ignore_ascii_case(share))
 }
 
 type Types<'a> = Vec<(Option<&'a str>, u64)>;
@@ -79,7 +89,7 @@ fn types(gres: &str) -> Result<(Types<'_>, bool), Error> {
     let (mut types, mut total, mut shared) = (Types::new(), 0_u64, false);
     for item in crate::gres::items(gres) {
         let item = item.map_err(|error| Error::Gres(gres.into(), error))?;
-        shared |= item.count > 0 && ["shard", "mps"].iter().any(|name| item.name.eq_ignore_ascii_case(name));
+        shared |= item.count > 0 && is_share(item.name);
         if !item.name.eq_ignore_ascii_case("gpu") || item.count == 0 {
             continue;
         }

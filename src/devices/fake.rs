@@ -1,10 +1,15 @@
 //! Slurm's fake_gpus.conf: `type|cpu_count|cpu_range|links|device_file[|unique_id[|flags]]`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Device, Source};
 use crate::conf::gres::{MAX_DEVICES, link_position};
 use crate::conf::{MAX_BYTES, load_file};
+
+/// The one beside `slurm_conf`, if there is one.
+pub fn beside(slurm_conf: &Path) -> Option<PathBuf> {
+    Some(slurm_conf.with_file_name("fake_gpus.conf")).filter(|path| path.exists())
+}
 
 pub(super) fn read(path: &Path) -> Result<Vec<Device>, String> {
     parse(&load_file(path).map_err(|error| error.to_string())?)

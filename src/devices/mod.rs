@@ -16,7 +16,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-pub use configured::{Configured, Slot};
+pub use configured::{Configured, Slot, is_share};
 pub use detection::{Detection, Device, Source};
 pub use drm::detect as detect_drm;
 pub use inventory::Inventory;

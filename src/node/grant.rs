@@ -3,7 +3,7 @@
 use std::env;
 
 use super::{State, tell};
-use crate::devices::{Counts, Gpu, Inventory, Report, UNTYPED, Verdict, count};
+use crate::devices::{Counts, Gpu, Inventory, Report, UNTYPED, Verdict, count, is_share};
 use crate::gres;
 use crate::hostlist::HostList;
 use crate::record::grant::{Grant, Phase};
@@ -79,7 +79,7 @@ impl Holding {
                 } else {
                     holding.doubt = Some(format!("cannot tell which devices {} means", &detail[item.span]));
                 }
-            } else if item.count > 0 && ["shard", "mps"].contains(&item.name) {
+            } else if item.count > 0 && is_share(item.name) {
                 holding.share = Some(format!("{}:{}", item.name, item.count));
                 holding.positions.extend(&listed.positions);
             }

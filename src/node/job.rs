@@ -93,7 +93,7 @@ fn has_recovered(state: &mut State, report: &Report) -> bool {
         return false;
     }
     let mut inventory = state.inventory.clone();
-    inventory.detection = detect(&state.slurm_conf);
+    inventory.detection = detect(Some(&state.slurm_conf));
     inventory.remember(&state.inventory.slots);
     let confirmed = |report: &Report| {
         report.devices.iter().filter(|gpu| gpu.verdict == Verdict::Ok && gpu.bus.is_some()).count()

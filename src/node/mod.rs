@@ -18,7 +18,7 @@ pub use settings::Settings;
 pub use site::Site;
 pub use start::start;
 pub use state::State;
-pub use survey::{detect, survey};
+pub use survey::{Survey, detect};
 pub use tell::DRAIN_REASON;
 
 /// What each hook works with.

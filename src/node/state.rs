@@ -8,7 +8,7 @@ use nix::time::{ClockId, clock_gettime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Site, survey};
+use super::{Site, Survey};
 use crate::devices::{Inventory, Report};
 use crate::record::grant::Grant;
 use crate::record::log::{Folder, MAX_LINE_BYTES, Version};
@@ -31,7 +31,8 @@ impl State {
     /// Surveys the node. A configuration that cannot be read leaves it unverified.
     pub fn survey(site: &Site, gres: Option<String>) -> Self {
         let earlier = Self::load(site).map(|state| state.inventory.slots).unwrap_or_default();
-        let inventory = survey(&site.node, &site.slurm_conf, gres.as_deref(), &earlier);
+        let survey = Survey::new(&site.slurm_conf).map_err(Box::from);
+        let inventory = survey.and_then(|survey| survey.inventory(&site.node, gres.as_deref(), &earlier));
         let inventory = inventory.unwrap_or_else(|error| Inventory::unknown(error.to_string()));
         let has_unnamed_gpus = inventory.has_unnamed_gpus();
         Self {

@@ -1,11 +1,13 @@
 //! Finds a node's GPUs, and sets them against its configuration.
 
+use std::cell::OnceCell;
 use std::env;
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::conf::{self, Conf};
-use crate::devices::{Configured, Detection, Device, Inventory, Slot, Source, detect_drm, nvidia};
+use crate::devices::{Configured, Detection, Device, Inventory, Slot, Source, detect_drm, fake, nvidia};
 use crate::slurm::{child, nvml};
 
 /// The longest wait for NVML. It can take seconds to wake the cards.
@@ -13,29 +15,50 @@ pub const MAX_NVML_WAIT: Duration = Duration::from_secs(10);
 /// The longest wait for procfs, and for sysfs. A driver that is stuck blocks its files too.
 pub const MAX_KERNEL_WAIT: Duration = Duration::from_secs(3);
 
-/// `gres` is the node's `Gres=` if it has no line in slurm.conf, and `earlier` what was known of it.
-pub fn survey(
-    node: &str,
-    slurm_conf: &Path,
-    gres: Option<&str>,
-    earlier: &[Slot],
-) -> Result<Inventory, Box<dyn std::error::Error>> {
-    let conf = Conf::read(slurm_conf)?;
-    let gres = match (conf.node(node)?, gres) {
-        (_, Some(gres)) => gres,
-        (Some(entry), None) => entry.get("Gres").unwrap_or_default(),
-        (None, None) => return Err(format!("{} defines no node {node}", slurm_conf.display()).into()),
-    };
-    let configured = Configured::new(node, gres, &conf::gres::read(slurm_conf)?)?;
-    let mut inventory = Inventory::new(configured, detect(slurm_conf));
-    inventory.remember(earlier);
-    Ok(inventory)
+/// This machine's GPUs, and one configuration to set them against.
+pub struct Survey {
+    pub slurm_conf: PathBuf,
+    pub conf: Conf,
+    pub gres_conf: Conf,
+    detection: OnceCell<Detection>,
+}
+
+impl Survey {
+    pub fn new(slurm_conf: &Path) -> Result<Self, conf::Error> {
+        let (conf, gres_conf) = (Conf::read(slurm_conf)?, conf::gres::read(slurm_conf)?);
+        Ok(Self { slurm_conf: slurm_conf.into(), conf, gres_conf, detection: OnceCell::new() })
+    }
+
+    /// `gres` is the `Gres=` of a node that has no line in slurm.conf.
+    pub fn configured(&self, node: &str, gres: Option<&str>) -> Result<Configured, Box<dyn Error>> {
+        let gres = match gres {
+            Some(gres) => gres,
+            None => {
+                let undefined = || format!("{} defines no node {node}", self.slurm_conf.display());
+                self.conf.node(node)?.ok_or_else(undefined)?.get("Gres").unwrap_or_default()
+            }
+        };
+        Ok(Configured::new(node, gres, &self.gres_conf)?)
+    }
+
+    /// `earlier` is what was known of the node's GPUs.
+    pub fn inventory(
+        &self,
+        node: &str,
+        gres: Option<&str>,
+        earlier: &[Slot],
+    ) -> Result<Inventory, Box<dyn Error>> {
+        let configured = self.configured(node, gres)?;
+        let mut inventory =
+            Inventory::new(configured, self.detection.get_or_init(|| detect(Some(&self.slurm_conf))).clone());
+        inventory.remember(earlier);
+        Ok(inventory)
+    }
 }
 
 /// The GPUs of this machine, or those of the fake_gpus.conf beside `slurm_conf`.
-pub fn detect(slurm_conf: &Path) -> Detection {
-    let fake = slurm_conf.with_file_name("fake_gpus.conf");
-    if fake.exists() {
+pub fn detect(slurm_conf: Option<&Path>) -> Detection {
+    if let Some(fake) = slurm_conf.and_then(fake::beside) {
         return Detection::from_fake(&fake);
     }
     let root = env::var_os("GRESGATE_SYSROOT").map_or_else(|| "/".into(), PathBuf::from);

@@ -1,6 +1,7 @@
 //! The records of `grants.jsonl`, and the inventory that a node publishes in Slurm.
 
 mod published;
+mod wire;
 
 use std::fmt;
 
@@ -19,6 +20,7 @@ pub const MAX_LOG_BYTES: u64 = 256 << 20;
 
 /// One line of the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "wire::Wire")]
 pub struct Record {
     pub v: Version,
     pub time: Timestamp,
@@ -27,7 +29,7 @@ pub struct Record {
     pub event: Event,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     /// slurmd started, or the node's GPUs changed.

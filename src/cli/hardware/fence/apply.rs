@@ -1,0 +1,249 @@
+//! Carries a plan out on the running cluster.
+
+use std::fs::File;
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::Result;
+use super::files::Change;
+use super::plan::Plan;
+use crate::cli::hardware::nodes::counts;
+use crate::cli::hardware::reports::Reports;
+use crate::cli::output::note;
+use crate::devices::{is_share, spell};
+use crate::node::DRAIN_REASON;
+use crate::slurm::RELEASE;
+use crate::slurm::query::{self, Node, Nodes};
+use crate::slurm::spank::actions::{self, RECONFIGURE_CHANGES_GRES};
+
+/// The longest wait for the node to register after a reconfigure.
+const MAX_REGISTRATION_WAIT: Duration = Duration::from_secs(120);
+/// How long a node that has registered may still look wrong, as its report can lag.
+const SETTLING: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_secs(1);
+const REASON: &str = "gresgate fence: changing its GPUs";
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Printed,
+    /// The files are written, and a daemon has to be started or restarted.
+    NeedsRestart,
+    /// The change holds, and the node stays out of service for another reason.
+    Drained,
+    InService,
+}
+
+struct Run<'a> {
+    reports: &'a Reports,
+    plan: &'a Plan,
+    /// The node as we found it.
+    found: Node,
+}
+
+pub fn apply(reports: &Reports, plan: &Plan) -> Result<End> {
+    query::connect()?;
+    let run = Run { reports, plan, found: load(&plan.node)? };
+    if plan.changes.is_empty() {
+        return run.finish_earlier_run();
+    }
+    plan.changes.iter().try_for_each(Change::check)?;
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+    }
+    if run.drains() {
+        actions::drain(&plan.node, REASON)?;
+        note(format_args!("drained {}", plan.node));
+    }
+    run.await_idle_gpus(&interrupted).and_then(|()| run.change()).inspect_err(|_| run.give_back())
+}
+
+fn load(node: &str) -> Result<Node> {
+    Ok(Nodes::load_one(node)?.list.pop().ok_or_else(|| format!("slurmctld has no node {node}"))?)
+}
+
+impl Run<'_> {
+    /// A node that is out of service already keeps its reason.
+    fn drains(&self) -> bool {
+        !self.found.state.is_drained() && !self.found.state.is_down()
+    }
+
+    /// Slurm kills the GPU jobs of a node whose GPUs change.
+    fn await_idle_gpus(&self, interrupted: &AtomicBool) -> Result<()> {
+        let mut told = false;
+        loop {
+            if interrupted.load(Ordering::Relaxed) {
+                return Err("interrupted; the files are unchanged".into());
+            }
+            let used = load(&self.plan.node)?.gres_used;
+            let items = crate::gres::items(&used).collect::<std::result::Result<Vec<_>, _>>()?;
+            if !items.iter().any(|item| item.count > 0 && (item.is_gpu() || is_share(item.name))) {
+                return Ok(());
+            }
+            if !std::mem::replace(&mut told, true) {
+                note(format_args!("waiting for the GPU jobs on {} to end; Ctrl-C gives up", self.plan.node));
+            }
+            sleep(PAUSE * 2);
+        }
+    }
+
+    /// From here on a signal is ignored, so that the files and the daemons never disagree for long.
+    fn change(&self) -> Result<End> {
+        let conf = std::path::absolute(&self.reports.survey.slurm_conf)?;
+        let folder = File::open(conf.parent().unwrap_or(&conf))?;
+        // Keeps two of us apart. Where folders cannot be locked, as on NFS, the check below remains.
+        let _ = folder.lock();
+        self.plan.changes.iter().try_for_each(Change::check)?;
+        let before = load(&self.plan.node)?;
+        let slurmd_runs = listens(&before);
+        for change in &self.plan.changes {
+            let backup = change.write().inspect_err(|_| self.revert())?;
+            note(format_args!("wrote {}; the old one is {}", change.path.display(), backup.display()));
+        }
+        if !RECONFIGURE_CHANGES_GRES {
+            return Ok(self.ask_for_restart());
+        }
+        // A start time tells a new slurmd from the old one only to the second.
+        sleep(PAUSE);
+        let check = || if slurmd_runs { self.await_result(before.slurmd_start_time) } else { Ok(()) };
+        if let Err(cause) = actions::reconfigure().and_then(|()| check()) {
+            self.revert();
+            actions::reconfigure().unwrap_or_else(note);
+            return Err(format!("{cause}\nthe change is rolled back").into());
+        }
+        if slurmd_runs { self.resume() } else { Ok(self.ask_for_restart()) }
+    }
+
+    fn revert(&self) {
+        self.plan.changes.iter().for_each(|change| change.revert().unwrap_or_else(note));
+    }
+
+    fn await_result(&self, old_start: i64) -> std::result::Result<(), String> {
+        let mut deadline = Instant::now() + MAX_REGISTRATION_WAIT;
+        loop {
+            let fault = match load(&self.plan.node) {
+                Ok(node) if node.slurmd_start_time != 0 && node.slurmd_start_time != old_start => {
+                    deadline = deadline.min(Instant::now() + SETTLING);
+                    let Some(fault) = self.fault(&node) else { return Ok(()) };
+                    fault
+                }
+                Ok(node) => format!("{} did not register again; see its slurmd's log", node.name),
+                Err(error) => error.to_string(),
+            };
+            if Instant::now() > deadline {
+                return Err(fault);
+            }
+            sleep(PAUSE / 2);
+        }
+    }
+
+    /// How the controller's or the node's view differs from the plan.
+    fn fault(&self, node: &Node) -> Option<String> {
+        let (name, wanted) = (&node.name, &self.plan.after);
+        let counted = counts(&node.gres).unwrap_or_default();
+        self.reports.forget();
+        let saved = self.reports.settings.as_ref().and_then(|_| self.reports.state(name)?.reported);
+        let told = saved.or_else(|| self.reports.told(name, &node.extra));
+        match told {
+            Some(told) if told.configured != *wanted => Some(format!(
+                "{name} does not share these files: its slurmd is still configured with {}",
+                spell(&told.configured)
+            )),
+            Some(told) if told.verdict.is_fault() && !self.plan.is_undo => {
+                Some(format!("{name} reports: {told}"))
+            }
+            _ if node.state.is_invalid() => {
+                Some(format!("slurmctld refuses the registration of {name}: {}", node.reason))
+            }
+            _ if counted != *wanted => {
+                Some(format!("slurmctld counts {} on {name}, not {}", spell(&counted), spell(wanted)))
+            }
+            _ => None,
+        }
+    }
+
+    fn ask_for_restart(&self) -> End {
+        let node = &self.plan.node;
+        let undo = if self.plan.is_undo { " --undo" } else { "" };
+        if RECONFIGURE_CHANGES_GRES {
+            note(format_args!(
+                "start slurmd on {node}, and restart slurmctld if it has not read these files"
+            ));
+        } else {
+            note(format_args!(
+                "Slurm {RELEASE} cannot take this change while it runs: restart slurmctld, then slurmd on {node}"
+            ));
+        }
+        note(format_args!(
+            "then run `gresgate fence {node}{undo} --apply` again, to verify and resume the node"
+        ));
+        End::NeedsRestart
+    }
+
+    /// The files are right already; the daemons may have been restarted since they were written.
+    fn finish_earlier_run(&self) -> Result<End> {
+        let awaits_daemons = self.found.slurmd_start_time == 0 || !self.found.state.is_responding();
+        match self.fault(&self.found) {
+            None if !awaits_daemons => self.resume(),
+            fault => {
+                self.ask_for_restart();
+                Err(fault.unwrap_or_else(|| format!("{} has not registered", self.plan.node)).into())
+            }
+        }
+    }
+
+    fn resume(&self) -> Result<End> {
+        let node = load(&self.plan.node)?;
+        let is_about_gpus = [REASON, DRAIN_REASON, "gres/gpu", "gres/shard", "gres/mps"]
+            .iter()
+            .any(|ours| node.reason.starts_with(ours));
+        if node.state.is_drained() || node.state.is_down() {
+            // A registration that Slurm refused has replaced the reason that we found.
+            let was_ours =
+                self.drains() || self.found.reason == node.reason || self.found.reason.starts_with("gres");
+            if !(is_about_gpus && was_ours) {
+                note(format_args!(
+                    "{} has {}, and stays out of service: {}",
+                    node.name,
+                    spell(&self.plan.after),
+                    node.reason
+                ));
+                return Ok(End::Drained);
+            }
+            actions::resume(&node.name)?;
+        }
+        note(format_args!("{} is in service with {}", node.name, spell(&self.plan.after)));
+        Ok(End::InService)
+    }
+
+    /// After a failure, resumes a node that we drained. Slurm allows that once it has registered well.
+    fn give_back(&self) {
+        let deadline = Instant::now() + SETTLING * 3;
+        while self.drains() {
+            let node = load(&self.plan.node);
+            let is_back = node.is_ok_and(|node| node.slurmd_start_time != 0 && !node.state.is_invalid());
+            if is_back || Instant::now() > deadline {
+                let resumed = actions::resume(&self.plan.node);
+                return note(resumed.map_or_else(|error| error, |()| format!("resumed {}", self.plan.node)));
+            }
+            sleep(PAUSE / 2);
+        }
+    }
+}
+
+/// The controller takes minutes to notice a slurmd that did not start.
+fn listens(node: &Node) -> bool {
+    let mut addresses = (node.address.as_str(), node.port).to_socket_addrs().into_iter().flatten();
+    let refuses = |address| {
+        TcpStream::connect_timeout(&address, SETTLING)
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+    };
+    node.state.is_responding() && !addresses.next().is_some_and(refuses)
+}
