@@ -74,7 +74,7 @@ impl Poller {
     }
 
     fn ask(&mut self) -> Option<(Nodes, Partitions)> {
-        let nodes = Nodes::load().ok()?;
+        let nodes = Nodes::load_without_use().ok()?;
         self.node_count = nodes.list.len();
         if ctld::reservations_changed() >= self.polled {
             self.reservations = reservations::load()?;

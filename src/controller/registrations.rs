@@ -1,4 +1,4 @@
-//! Notices nodes that register, and changes in their GRES.
+//! Notices nodes that register, and changes in their GRES or in the inventory that they publish.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::cluster::{Cluster, Text};
 use crate::gres;
 use crate::hostlist::{self, HostList};
+use crate::record::grant::Published;
 use crate::record::log::Version;
 use crate::record::registration::{Event, News, Registration};
 use crate::slurm::log;
@@ -27,6 +28,8 @@ struct Seen {
     /// `gres` is from before this process, when only GPUs were kept.
     saved: bool,
     invalid: bool,
+    /// What the node has published, as its line in the log.
+    inventory: Option<String>,
 }
 
 impl Registrations {
@@ -72,23 +75,40 @@ fn examine(node: &Node, before: Option<&Seen>) -> (Seen, Option<News>) {
     let gres_where = |keep: fn(&gres::Item) -> bool| {
         spell(gres::items(&node.gres).flatten().filter(keep).map(|item| (item.name, item.model, item.count)))
     };
-    let (started, invalid) = (node.slurmd_start_time, node.state.is_invalid());
-    let now = Seen { started, gres: gres_where(|_| true), saved: false, invalid };
+    let inventory = Published::from_extra(&node.extra).map(|published| published.report);
+    let now = Seen {
+        started: node.slurmd_start_time,
+        invalid: node.state.is_invalid(),
+        gres: gres_where(|_| true),
+        saved: false,
+        inventory: inventory.as_ref().map(ToString::to_string),
+    };
     let differs = |before: &&Seen| match before.saved {
         true => before.gres != gres_where(|item| item.is_gpu()),
         false => before.gres != now.gres,
     };
     let was = before.filter(differs).map(|before| before.gres.clone());
-    let registered =
-        started != 0 && before.is_none_or(|before| (before.started, before.invalid) != (started, invalid));
-    let event = if registered { Some(Event::Register) } else { was.is_some().then_some(Event::Gres) };
-    let news = event.map(|event| News {
+    let news = now.event(before, was.is_some()).map(|event| News {
         event,
         gres: now.gres.clone(),
         was,
-        invalid: invalid.then(|| node.reason.clone()),
+        invalid: now.invalid.then(|| node.reason.clone()),
+        inventory,
     });
     (now, news)
+}
+
+impl Seen {
+    fn event(&self, before: Option<&Self>, gres_changed: bool) -> Option<Event> {
+        let registration = |seen: &Self| (seen.started, seen.invalid);
+        if self.started != 0 && before.map(registration) != Some(registration(self)) {
+            return Some(Event::Register);
+        }
+        let published = self.started != 0
+            && self.inventory.is_some()
+            && before.is_some_and(|before| before.inventory != self.inventory);
+        if gres_changed { Some(Event::Gres) } else { published.then_some(Event::Inventory) }
+    }
 }
 
 /// GRES in one order and without their sockets, which Slurm adds as a node registers.

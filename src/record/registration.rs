@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::log::Version;
 use crate::cluster::Text;
+use crate::devices::{Report, Verdict};
+use crate::gres::Gpus;
 
 pub const FILE: &str = "nodes.jsonl";
 
@@ -31,6 +33,9 @@ pub struct News {
     /// Why Slurm found the registration invalid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub invalid: Option<Text>,
+    /// What the node has published with `publish=extra`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Report>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,11 +43,19 @@ pub struct News {
 pub enum Event {
     Register,
     Gres,
+    Inventory,
 }
 
 impl News {
     pub fn is_fault(&self) -> bool {
+        // The node may be content with a slurm.conf that is not the controller's.
+        let offered = Gpus::parse(&self.gres).map_or(0, |gpus| gpus.total);
+        let falls_short = |found: &Report| {
+            found.verdict == Verdict::Ok
+                && found.detected.values().fold(0, |sum: u64, &n| sum.saturating_add(n)) < offered
+        };
         self.invalid.is_some()
+            || self.inventory.as_ref().is_some_and(|found| found.verdict.is_fault() || falls_short(found))
     }
 }
 
@@ -52,6 +65,7 @@ impl fmt::Display for News {
         match self.event {
             Event::Register => write!(f, "registered with GRES {}", or_none(&self.gres))?,
             Event::Gres => write!(f, "changed GRES to {}", or_none(&self.gres))?,
+            Event::Inventory => write!(f, "has a new inventory for GRES {}", or_none(&self.gres))?,
         }
         if let Some(was) = &self.was {
             write!(f, " (was {})", or_none(was))?;
@@ -59,6 +73,6 @@ impl fmt::Display for News {
         if let Some(reason) = &self.invalid {
             write!(f, "; Slurm finds that invalid: {reason}")?;
         }
-        Ok(())
+        self.inventory.iter().try_for_each(|inventory| write!(f, "; it reports {inventory}"))
     }
 }

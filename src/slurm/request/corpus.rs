@@ -18,8 +18,21 @@ fn cluster(registered: bool) -> Cluster {
     let gpus = vec![gpus("a100", u64::from(registered)), gpus("h100", 2 * u64::from(registered))];
     let nodes = "n[1-4]".into();
     Cluster {
-        shapes: vec![Shape { nodes, count: 4, cpus: 16, sockets: 2, memory: 64_000, gpus, ..Shape::default() }],
-        partitions: vec![Partition { name: "gpu".into(), is_default: true, shapes: vec![0], ..Partition::default() }],
+        shapes: vec![Shape {
+            nodes,
+            count: 4,
+            cpus: 16,
+            sockets: 2,
+            memory: 64_000,
+            gpus,
+            ..Shape::default()
+        }],
+        partitions: vec![Partition {
+            name: "gpu".into(),
+            is_default: true,
+            shapes: vec![0],
+            ..Partition::default()
+        }],
         ..Cluster::default()
     }
 }
@@ -71,7 +84,8 @@ fn rows(release: &str) -> impl Iterator<Item = (String, Job, Value)> {
 
 #[test]
 fn every_grant_lies_within_the_demand_and_most_demands_are_exact() {
-    for (release, registered) in ["22.05", "24.11", "26.05"].into_iter().flat_map(|r| [(r, true), (r, false)]) {
+    for (release, registered) in ["22.05", "24.11", "26.05"].into_iter().flat_map(|r| [(r, true), (r, false)])
+    {
         let (cluster, mut ran, mut exact) = (cluster(registered), 0, 0);
         for (args, job, answer) in rows(release) {
             let Some(granted) = answer.get("granted") else { continue };
@@ -79,9 +93,14 @@ fn every_grant_lies_within_the_demand_and_most_demands_are_exact() {
                 continue;
             }
             let demand = Demand::anywhere(&job, &Asked::of(&job).unwrap(), Some(&cluster));
-            let within = |bounds: Bounds, count: &Value| (bounds.min..=bounds.max).contains(&count.as_u64().unwrap_or(0));
+            let within = |bounds: Bounds, count: &Value| {
+                (bounds.min..=bounds.max).contains(&count.as_u64().unwrap_or(0))
+            };
             let case = format!("{release}: {args}: granted {granted}, {demand:?}");
-            assert!(within(demand.gpus, &granted["gpus"]) && within(demand.nodes, &granted["nodes"]), "{case}");
+            assert!(
+                within(demand.gpus, &granted["gpus"]) && within(demand.nodes, &granted["nodes"]),
+                "{case}"
+            );
             for model in ["a100", "h100"] {
                 assert!(within(demand.gpus_of(model), &granted["by_type"][model]), "{model}: {case}");
             }
@@ -108,7 +127,8 @@ fn the_controller_refuses_only_what_the_clients_leave_with_too_many_nodes() {
 
 #[test]
 fn a_request_counts_the_same_on_every_release() {
-    let count = |job: &Job| Asked::of(job).map(|asked| (asked.nodes, asked.tasks, asked.gpus, asked.cpus)).ok();
+    let count =
+        |job: &Job| Asked::of(job).map(|asked| (asked.nodes, asked.tasks, asked.gpus, asked.cpus)).ok();
     let newest: Vec<_> = rows("26.05").collect();
     let mut compared = 0;
     for (args, old, _) in rows("22.05") {
