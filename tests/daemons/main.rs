@@ -4,7 +4,8 @@
 
 mod support;
 
-mod nodes_over_tasks;
 mod demo;
+mod nodes_over_tasks;
+mod registrations;
 mod sandbox;
 mod views;

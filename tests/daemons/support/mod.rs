@@ -9,14 +9,18 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod accounting;
 mod builder;
 mod client;
 mod lab;
+mod process;
 
+pub use accounting::Accounting;
 pub use builder::Builder;
 pub use client::{Client, Ran};
 pub use gresgate::sandbox::Roles;
 pub use lab::{DECISIONS, GRANTS, Lab};
+pub use process::{Process, spare_port};
 
 /// The Slurm release under test, such as `24.11`. Releases compare as text.
 pub const RELEASE: &str = env!("GRESGATE_SLURM_RELEASE");
