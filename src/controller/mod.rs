@@ -34,6 +34,7 @@ use arc_swap::ArcSwap;
 use once_cell::sync::OnceCell;
 
 pub use hook::{FAILED, give_up, judge};
+pub use names::look_up_identity;
 
 use self::keeper::Keeper;
 use self::names::Names;

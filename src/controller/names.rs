@@ -43,12 +43,7 @@ struct Cache {
     asked: HashMap<u32, Instant>,
 }
 
-/// What the name service says of a user.
-enum Answer {
-    Found(Identity),
-    NoSuchUser,
-    Failed,
-}
+type Answer = nix::Result<Option<Identity>>;
 
 impl Names {
     pub fn new() -> Self {
@@ -84,7 +79,7 @@ impl Names {
     /// Waits for one request, and answers it.
     pub fn serve(&self) {
         if let Ok(uid) = self.requests.1.recv() {
-            self.learn(uid, look_up(uid).unwrap_or(Answer::Failed), Instant::now());
+            self.learn(uid, look_up_identity(uid), Instant::now());
         }
     }
 
@@ -103,9 +98,9 @@ impl Names {
         let old = cache.known.remove(&uid).map(|(identity, _)| identity);
         let nameless = || Arc::new(Identity { name: uid.to_string().into(), groups: Vec::new() });
         let identity = match answer {
-            Answer::Found(identity) => Some(Arc::new(identity)),
-            Answer::NoSuchUser => Some(old.unwrap_or_else(nameless)),
-            Answer::Failed => old,
+            Ok(Some(identity)) => Some(Arc::new(identity)),
+            Ok(None) => Some(old.unwrap_or_else(nameless)),
+            Err(_) => old,
         };
         cache.make_room();
         cache.known.extend(identity.map(|identity| (uid, (identity, now))));
@@ -133,16 +128,14 @@ impl Cache {
     }
 }
 
-fn look_up(uid: u32) -> nix::Result<Answer> {
-    let Some(user) = User::from_uid(Uid::from_raw(uid))? else { return Ok(Answer::NoSuchUser) };
+/// Asks the name service, however long it takes. `None` if there is no such user.
+pub fn look_up_identity(uid: u32) -> nix::Result<Option<Identity>> {
+    let Some(user) = User::from_uid(Uid::from_raw(uid))? else { return Ok(None) };
     let others = getgrouplist(&CString::new(&*user.name).unwrap_or_default(), user.gid)?;
     let gids = std::iter::once(user.gid).chain(others.into_iter().filter(|&gid| gid != user.gid));
     let name =
         |gid| Ok(Text::from(Group::from_gid(gid)?.map_or_else(|| gid.to_string(), |group| group.name)));
-    Ok(Answer::Found(Identity {
-        name: user.name.into(),
-        groups: gids.map(name).collect::<nix::Result<_>>()?,
-    }))
+    Ok(Some(Identity { name: user.name.into(), groups: gids.map(name).collect::<nix::Result<_>>()? }))
 }
 
 #[cfg(test)]
@@ -150,7 +143,7 @@ mod tests {
     use super::*;
 
     fn found(name: &str) -> Answer {
-        Answer::Found(Identity { name: name.into(), groups: Vec::new() })
+        Ok(Some(Identity { name: name.into(), groups: Vec::new() }))
     }
 
     #[test]
@@ -173,11 +166,11 @@ mod tests {
     fn the_old_answer_outlives_a_failing_name_service() {
         let names = Names::new();
         names.learn(7, found("alice"), Instant::now());
-        for answer in [Answer::Failed, Answer::NoSuchUser] {
+        for answer in [Err(nix::Error::EIO), Ok(None)] {
             names.learn(7, answer, Instant::now());
             assert_eq!(names.identity(7).unwrap().name, "alice");
         }
-        names.learn(8, Answer::NoSuchUser, Instant::now());
+        names.learn(8, Ok(None), Instant::now());
         assert_eq!(names.identity(8).unwrap().name, "8");
     }
 
