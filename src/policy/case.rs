@@ -1,7 +1,16 @@
 //! A policy's `[[test]]` cases.
 
-use super::document::{Item, allow_only, choice, get, one_or_many, read, string};
-use super::faults::{Fault, Findings, line_of};
+use serde::Serialize;
+
+use super::Policy;
+use super::compile::{Compiler, Typed};
+use super::document::{Entry, Item, allow_only, choice, entries, get, one_or_many, read, string};
+use super::eval::{Evaluator, Id};
+use super::explain::shown;
+use super::facts::{self, Case, Scope};
+use super::faults::{Fault, line_of};
+use crate::cluster::{Cluster, Text};
+use crate::job::{Owner, Submission};
 
 #[derive(Clone, Debug)]
 pub struct Test {
@@ -13,6 +22,10 @@ pub struct Test {
     pub user: Option<String>,
     /// The primary group first.
     pub groups: Vec<String>,
+    /// The user's default account.
+    pub account: Option<String>,
+    /// The user's default QOS.
+    pub qos: Option<String>,
     /// `scontrol update`'s arguments. If there are any, the expectations are about the update.
     pub update: Vec<String>,
     pub expect: Expect,
@@ -20,6 +33,7 @@ pub struct Test {
     pub rules: Vec<String>,
     /// Text that the user's message must hold.
     pub message: Option<String>,
+    fields: Vec<FieldCheck>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,12 +42,17 @@ pub enum Expect {
     Reject,
 }
 
-pub(super) const KEYS: [&str; 9] =
-    ["name", "sbatch", "user", "groups", "update", "expect", "rule", "message", "fields"];
+const KEYS: [&str; 11] =
+    ["name", "sbatch", "user", "groups", "account", "qos", "update", "expect", "rule", "message", "fields"];
 pub(super) const EXPECT: [(&str, Expect); 2] = [("accept", Expect::Accept), ("reject", Expect::Reject)];
 
 impl Test {
-    pub(super) fn read(table: &Item, text: &str, findings: &mut Findings) -> Option<Self> {
+    pub(super) fn read(table: &Item, text: &str, rules: &[Text], compiler: &mut Compiler) -> Option<Self> {
+        let mut fields = vec![];
+        if let Some(item) = get(table, "fields") {
+            FieldCheck::read_all("job", item, compiler, &mut fields);
+        }
+        let findings = &mut compiler.findings;
         allow_only(table, &KEYS, findings);
         for (key, example) in [("sbatch", "\"--gpus=1\""), ("expect", "\"accept\" or \"reject\"")] {
             if get(table, key).is_none() {
@@ -42,16 +61,24 @@ impl Test {
             }
         }
         let owned = |item: &Item| string(item).map(String::from);
-        let list = |item: &Item| one_or_many(item).iter().map(owned).collect();
+        let rule = |item: &Item| match string(item)? {
+            name if rules.iter().any(|rule| rule == name) => Ok(name.into()),
+            name => Err(Fault::unknown(item.span(), "rule", name, rules.iter().map(Text::as_str))),
+        };
         Some(Self {
             name: read(table, "name", findings, owned),
             line: line_of(text, table.span().start),
             sbatch: read(table, "sbatch", findings, arguments).unwrap_or_default(),
             user: read(table, "user", findings, owned),
-            groups: read(table, "groups", findings, list).unwrap_or_default(),
+            groups: read(table, "groups", findings, |item| one_or_many(item).iter().map(owned).collect())
+                .unwrap_or_default(),
+            account: read(table, "account", findings, owned),
+            qos: read(table, "qos", findings, owned),
             update: read(table, "update", findings, arguments).unwrap_or_default(),
-            rules: read(table, "rule", findings, list).unwrap_or_default(),
+            rules: read(table, "rule", findings, |item| one_or_many(item).iter().map(rule).collect())
+                .unwrap_or_default(),
             message: read(table, "message", findings, owned),
+            fields,
             expect: read(table, "expect", findings, |item| choice(item, &EXPECT))?,
         })
     }
@@ -60,4 +87,72 @@ impl Test {
 fn arguments(item: &Item) -> Result<Vec<String>, Fault> {
     shlex::split(string(item)?)
         .ok_or_else(|| Fault::new(item.span(), "a quote in these arguments is not closed"))
+}
+
+/// A field that a test expects the final job to have.
+#[derive(Clone, Debug)]
+struct FieldCheck {
+    path: String,
+    holds: Id,
+    expected: Typed,
+    actual: Typed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Mismatch {
+    pub field: String,
+    pub expected: String,
+    pub actual: String,
+}
+
+impl FieldCheck {
+    fn read_all(group: &str, table: &Item, compiler: &mut Compiler, checks: &mut Vec<Self>) {
+        for entry in compiler.findings.keep(entries(table)).unwrap_or_default() {
+            let (by_model, is_table) = (group.ends_with(".by_type"), entry.item.get_ref().is_table());
+            let known = facts::children(group);
+            if !known.is_empty() && !by_model && !known.contains(&entry.key) {
+                compiler.findings.note(Fault::unknown(entry.span, "field", entry.key, known));
+                continue;
+            }
+            let mut path =
+                if by_model { format!("{group}[{:?}]", entry.key) } else { format!("{group}.{}", entry.key) };
+            if by_model || !facts::children(&path).is_empty() {
+                if is_table {
+                    Self::read_all(&path, entry.item, compiler, checks);
+                    continue;
+                }
+                path += ".asked";
+            }
+            checks.extend(Self::read(path, &entry, compiler));
+        }
+    }
+
+    fn read(path: String, entry: &Entry, compiler: &mut Compiler) -> Option<Self> {
+        let actual = compiler.generated(&path, entry.span.clone())?;
+        let expected = compiler.value(entry.item, &actual.ty)?;
+        let [left, right] = [&actual, &expected].map(|value| compiler.in_any_order(value));
+        let holds = compiler.equal(left, right, entry.item.span())?.id;
+        Some(Self { path: path.trim_start_matches("job.").into(), holds, expected, actual })
+    }
+}
+
+impl Policy {
+    /// The `fields` of `test` that the job of `submission` does not have.
+    pub fn check_fields(
+        &self,
+        test: &Test,
+        cluster: Option<&Cluster>,
+        submission: &Submission,
+        owner: &dyn Owner,
+    ) -> Vec<Mismatch> {
+        let (counts, workspace) = Default::default();
+        let scope = Scope::new(Case { cluster, submission, owner }, &submission.job, &counts, &workspace);
+        let evaluator = Evaluator::new(&self.program, &scope);
+        let mismatch = |check: &FieldCheck| Mismatch {
+            field: check.path.clone(),
+            expected: shown(evaluator.value(check.expected.id), &check.expected.ty),
+            actual: shown(evaluator.value(check.actual.id), &check.actual.ty),
+        };
+        test.fields.iter().filter(|check| evaluator.test(check.holds) != Ok(true)).map(mismatch).collect()
+    }
 }

@@ -27,37 +27,54 @@ pub enum Outcome {
     Retry,
 }
 
-/// The Slurm error that a refusal carries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+/// The Slurm error that a refusal carries. Of those that go with the fields that a rule reads, it
+/// takes the first here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
-    /// `ESLURM_ACCESS_DENIED`
-    Access,
-    /// `ESLURM_INVALID_GRES`
-    Gres,
-    /// `ESLURM_INVALID_NODE_COUNT`
-    Nodes,
-    /// `ESLURM_BAD_TASK_COUNT`
-    Tasks,
-    /// `ESLURM_INVALID_CPU_COUNT`
-    Cpus,
-    /// `ESLURM_INVALID_TASK_MEMORY`
-    Memory,
     /// `ESLURM_INVALID_TIME_LIMIT`
     Time,
-    /// `ESLURM_INVALID_PARTITION_NAME`
-    Partition,
-    /// `ESLURM_INVALID_ACCOUNT`
-    Account,
-    /// `ESLURM_INVALID_QOS`
-    Qos,
+    /// `ESLURM_INVALID_TASK_MEMORY`
+    Memory,
+    /// `ESLURM_INVALID_CPU_COUNT`
+    Cpus,
+    /// `ESLURM_BAD_TASK_COUNT`
+    Tasks,
     /// `ESLURM_INVALID_LICENSES`
     Licenses,
+    /// `ESLURM_INVALID_QOS`
+    Qos,
+    /// `ESLURM_INVALID_ACCOUNT`
+    Account,
     /// `ESLURM_INVALID_FEATURE`
     Constraint,
+    /// `ESLURM_ACCESS_DENIED`
+    Access,
     /// `ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE`
     Unavailable,
+    /// `ESLURM_INVALID_NODE_COUNT`
+    Nodes,
+    /// `ESLURM_INVALID_GRES`
+    Gres,
+    /// `ESLURM_INVALID_PARTITION_NAME`
+    Partition,
 }
+
+pub(super) const CODES: [(&str, Code); 13] = [
+    ("time", Code::Time),
+    ("memory", Code::Memory),
+    ("cpus", Code::Cpus),
+    ("tasks", Code::Tasks),
+    ("licenses", Code::Licenses),
+    ("qos", Code::Qos),
+    ("account", Code::Account),
+    ("constraint", Code::Constraint),
+    ("access", Code::Access),
+    ("unavailable", Code::Unavailable),
+    ("nodes", Code::Nodes),
+    ("gres", Code::Gres),
+    ("partition", Code::Partition),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fired {

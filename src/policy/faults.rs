@@ -122,6 +122,11 @@ pub struct Located {
 }
 
 impl Faults {
+    /// A fault of the file as a whole.
+    pub(super) fn of(file: &str, fault: Fault) -> Self {
+        Self { file: printable(file).into(), text: String::new(), faults: vec![fault] }
+    }
+
     pub fn located(&self) -> Vec<Located> {
         let locate = |fault: &Fault| {
             let before = &self.text[..fault.span.start];

@@ -1,21 +1,48 @@
 //! The site's policy: loading, checking and evaluating it.
 
-mod case;
+// Each of these imports only from those before it, and `Policy` from here.
+
 mod decision;
-mod document;
 mod faults;
+
+mod document;
 mod settings;
+mod value;
 
-pub use case::{Expect, Test};
+mod facts;
+
+mod eval;
+
+mod compile;
+
+mod preset;
+mod rewrite;
+
+mod rule;
+
+mod explain;
+
+mod case;
+mod pass;
+
+mod judge;
+mod load;
+mod schema;
+
+use std::path::PathBuf;
+
+pub use case::{Expect, Mismatch, Test};
+pub use compile::Mentions;
 pub use decision::{Code, Decision, Fired, Outcome, Verdict};
+pub use explain::{Change, Step};
 pub use faults::{Faults, Located};
+pub use judge::{decide, explain};
+pub use schema::{schema, vocabulary};
 pub use settings::{Mode, NodesOverTasks, OnError, Records, Settings};
-use sha2::{Digest, Sha256};
 
-use crate::cluster::{Cluster, Text};
-use crate::job::{Owner, Submission};
+use crate::cluster::Text;
 
-/// The size of the largest policy.
+/// The bytes of the largest policy.
 pub const MAX_BYTES: usize = 1 << 20;
 
 /// The name of the rule that nodes may not exceed tasks.
@@ -25,8 +52,18 @@ pub const BUILTIN_RULE: &str = "nodes-over-tasks";
 pub struct Policy {
     pub settings: Settings,
     pub tests: Vec<Test>,
+    /// The cluster that the tests are written for, relative to the policy's file.
+    pub test_cluster: Option<PathBuf>,
     digest: String,
     names: Vec<Text>,
+    program: eval::Program,
+    /// The rules that rewrite, and then those that refuse or warn, each in the file's order.
+    rewriters: Vec<rule::Rule>,
+    judges: Vec<rule::Rule>,
+    /// Some rule is in audit mode.
+    audits: bool,
+    needs_identity: bool,
+    mentions: Mentions,
 }
 
 impl Policy {
@@ -35,25 +72,36 @@ impl Policy {
         Self {
             settings: Settings::default(),
             tests: vec![],
+            test_cluster: None,
             digest: "builtin".into(),
             names: vec![BUILTIN_RULE.into()],
+            program: eval::Program::default(),
+            rewriters: vec![],
+            judges: vec![],
+            audits: false,
+            needs_identity: false,
+            mentions: Mentions::default(),
         }
     }
 
-    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Faults> {
-        let mut findings = faults::Findings::default();
-        let mut policy = Self::builtin();
-        policy.digest = Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-        let text = findings.keep(document::decode(bytes));
-        if let Some((text, root)) =
-            text.as_ref().and_then(|text| Some((text, document::parse(text, &mut findings)?)))
-        {
-            policy.settings = Settings::read(&root, &mut findings);
-            let tests = document::read(&root, "test", &mut findings, |item| document::sections(item, "test"));
-            policy.tests =
-                tests.unwrap_or_default().iter().filter_map(|t| Test::read(t, text, &mut findings)).collect();
-        }
-        findings.finish(file, &text.unwrap_or_default()).map(|()| policy)
+    /// The same policy with nothing in audit mode.
+    pub fn enforced(mut self) -> Self {
+        self.settings.mode = Mode::Enforce;
+        self.rewriters.iter_mut().chain(&mut self.judges).for_each(|rule| rule.audit = false);
+        self.with_audit_noted()
+    }
+
+    fn with_audit_noted(self) -> Self {
+        Self { audits: self.settings.mode == Mode::Audit || self.rules().any(|rule| rule.audit), ..self }
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &rule::Rule> {
+        self.rewriters.iter().chain(&self.judges)
+    }
+
+    /// Some rule of the site's is not in audit mode.
+    pub fn enforces_site_rules(&self) -> bool {
+        self.rules().any(|rule| !rule.audit)
     }
 
     /// Tells this policy's text from any other's.
@@ -68,10 +116,10 @@ impl Policy {
 
     /// Some rule reads the user's name or groups.
     pub fn needs_identity(&self) -> bool {
-        false
+        self.needs_identity
     }
-}
 
-pub fn decide(_: &Policy, _: Option<&Cluster>, _: &Submission, _: &dyn Owner) -> Decision {
-    Decision::default()
+    pub fn mentions(&self) -> &Mentions {
+        &self.mentions
+    }
 }

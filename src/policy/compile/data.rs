@@ -1,0 +1,157 @@
+//! Constants, lists and tables, whether they are written in CEL or in TOML.
+
+use cel::IdedExpr;
+use cel::common::ast::{EntryExpr, IdedEntryExpr};
+use toml::de::DeValue;
+
+use super::{Compiler, Typed};
+use crate::cluster::Text;
+use crate::policy::document::{self, Item};
+use crate::policy::eval::{Id, Node, Run};
+use crate::policy::faults::{Fault, Findings, Span};
+use crate::policy::value::{Constant, Type, Words};
+
+impl Compiler<'_> {
+    pub fn constant(&mut self, constant: Constant, ty: Type) -> Typed {
+        let node = match constant {
+            Constant::Bool(truth) => Node::Bool(truth),
+            Constant::Int(number) => Node::Int(number),
+            Constant::Text(text) => {
+                let start = self.program.texts.len() as u32;
+                self.program.texts.push_str(&text);
+                Node::Text(Run { start, end: self.program.texts.len() as u32 })
+            }
+            other => {
+                self.program.constants.push(other);
+                Node::Constant(self.program.constants.len() as u32 - 1)
+            }
+        };
+        self.push(node, ty)
+    }
+
+    pub(super) fn truth(&mut self, truth: bool) -> Typed {
+        self.push(Node::Bool(truth), Type::Bool)
+    }
+
+    pub(super) fn int(&mut self, number: i64) -> Typed {
+        self.push(Node::Int(number), Type::Int)
+    }
+
+    pub(super) fn string(&mut self, text: &str) -> Typed {
+        self.steps += text.len() / 8;
+        self.constant(Constant::Text(text.into()), Type::written(text))
+    }
+
+    /// The node's value, if it is the same for every job.
+    pub fn known(&self, id: Id) -> Option<Constant> {
+        match self.program.nodes[id as usize] {
+            Node::Bool(truth) => Some(Constant::Bool(truth)),
+            Node::Int(number) => Some(Constant::Int(number)),
+            Node::Text(run) => Some(Constant::Text(self.program.texts[run.range()].into())),
+            Node::Constant(at) => Some(self.program.constants[at as usize].clone()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn known_text(&self, id: Id) -> Option<Text> {
+        if let Constant::Text(text) = self.known(id)? { Some(text) } else { None }
+    }
+
+    /// A TOML value as it stands: its strings are not templates.
+    pub(super) fn data(&mut self, item: &Item) -> Option<Typed> {
+        data(item, &mut self.findings).map(|(constant, ty)| self.constant(constant, ty))
+    }
+
+    pub(super) fn list_literal(&mut self, items: &[IdedExpr], at: &IdedExpr) -> Option<Typed> {
+        let items = self.exprs(items)?;
+        self.list(items, self.span(at))
+    }
+
+    pub(super) fn list(&mut self, items: Vec<Typed>, span: Span) -> Option<Typed> {
+        let (items, ty) = self.unify(items, span)?;
+        Some(match items.iter().map(|item| self.known(item.id)).collect() {
+            Some(constants) => self.constant(Constant::List(constants), Type::list(ty)),
+            None => {
+                let items = self.run(items.iter().map(|item| item.id));
+                self.push(Node::List(items), Type::list(ty))
+            }
+        })
+    }
+
+    pub(super) fn map_literal(&mut self, entries: &[IdedEntryExpr], at: &IdedExpr) -> Option<Typed> {
+        let mut table: Vec<(Text, Typed)> = vec![];
+        for entry in entries {
+            let EntryExpr::MapEntry(entry) = &entry.expr else { return self.fail(at, "expected key: value") };
+            let key = self.expr(&entry.key).and_then(|key| self.key(&key, &entry.key))?;
+            let Some(key) = self.known_text(key.id) else {
+                return self.fail(&entry.key, "a key must be a string that is written out");
+            };
+            if table.iter().any(|earlier| earlier.0 == key) {
+                return self.fail(&entry.key, format!("the key `{key}` is here twice"));
+            }
+            table.push((key, self.expr(&entry.value)?));
+        }
+        Some(self.table(table))
+    }
+
+    pub(super) fn table(&mut self, entries: Vec<(Text, Typed)>) -> Typed {
+        let ty = Type::table(entries.iter().map(|(key, value)| (key.clone(), value.ty.clone())));
+        match entries.iter().map(|(key, value)| Some((key.clone(), self.known(value.id)?))).collect() {
+            Some(constants) => self.constant(Constant::table(constants), ty),
+            None => {
+                let ids: Vec<Id> =
+                    entries.iter().flat_map(|(key, value)| [self.string(key).id, value.id]).collect();
+                let entries = self.run(ids);
+                self.push(Node::Map(entries), ty)
+            }
+        }
+    }
+
+    /// Notes the names in `other`, if it is constant, as partitions or models when `ty` is that.
+    pub fn mention(&mut self, ty: &Type, other: Id) {
+        let Some(constant) = self.known(other) else { return };
+        let names = match ty {
+            Type::List(item) => return self.mention(item, other),
+            Type::Text(Words::Partition) => &mut self.mentions.partitions,
+            Type::Text(Words::Model) => &mut self.mentions.gpu_types,
+            _ => return,
+        };
+        let texts = std::iter::once(constant.value()).chain(constant.value().items().take(1000));
+        names.extend(
+            texts.flat_map(|text| text.text().split(',')).filter(|name| !name.is_empty()).map(String::from),
+        );
+    }
+}
+
+fn data(item: &Item, findings: &mut Findings) -> Option<(Constant, Type)> {
+    match item.get_ref() {
+        DeValue::String(text) => Some((Constant::Text(text.as_ref().into()), Type::written(text))),
+        DeValue::Boolean(truth) => Some((Constant::Bool(*truth), Type::Bool)),
+        DeValue::Integer(_) => Some((Constant::Int(findings.keep(document::integer(item))?), Type::Int)),
+        DeValue::Float(number) => match number.as_str().parse() {
+            Ok(number) if f64::is_finite(number) => Some((Constant::Real(number), Type::Real)),
+            _ => findings.add(Fault::new(item.span(), "expected a finite number")),
+        },
+        DeValue::Datetime(_) => findings.add(
+            Fault::new(item.span(), "TOML reads this as a date or a time of day").help("put it in quotes"),
+        ),
+        DeValue::Array(items) => {
+            let items: Vec<_> = items.iter().map(|item| data(item, findings)).collect();
+            let (constants, types): (Vec<_>, Vec<_>) = items.into_iter().collect::<Option<_>>()?;
+            let mixed = || Fault::new(item.span(), "the items of a list must be of one type");
+            let ty = findings.keep(Type::join_all(&types).ok_or_else(mixed))?;
+            Some((Constant::List(constants.into()), Type::list(ty)))
+        }
+        DeValue::Table(_) => {
+            let entries = findings.keep(document::entries(item))?;
+            let entries: Vec<_> =
+                entries.iter().map(|entry| (Text::from(entry.key), data(entry.item, findings))).collect();
+            let split = |(key, value): (Text, Option<(Constant, Type)>)| {
+                value.map(|(constant, ty)| ((key.clone(), constant), (key, ty)))
+            };
+            let (constants, types): (Vec<_>, Vec<_>) =
+                entries.into_iter().map(split).collect::<Option<_>>()?;
+            Some((Constant::table(constants), Type::table(types)))
+        }
+    }
+}

@@ -1,0 +1,396 @@
+//! What a name stands for: a fact, a table, a named value or a loop's variable.
+
+use cel::IdedExpr;
+use cel::common::ast::Expr;
+
+use super::{Compiler, Shared, Typed, syntax};
+use crate::policy::document::{self, Item};
+use crate::policy::eval::{Function, Id, Node, Relation};
+use crate::policy::facts::{self, Fact, Measure, Name, Source, View};
+use crate::policy::faults::{Fault, Span};
+use crate::policy::value::{Columns, Constant, Type, Words};
+
+const ROOTS: [&str; 8] = ["job", "request", "old", "update", "user", "partition", "cluster", "tables"];
+const RESERVED: [&str; 5] = ["with", "in", "true", "false", "null"];
+
+/// A value, or a name that still needs a field, such as `job.gpus`.
+pub enum Operand {
+    Value(Typed),
+    Group(Group),
+}
+
+pub struct Group {
+    view: View,
+    /// As [`facts::find`] knows it.
+    path: String,
+    /// The model in `job.gpus.by_type[model]`.
+    model: Option<Id>,
+}
+
+pub enum Let {
+    UnderWay,
+    Done(Option<Shared>),
+}
+
+impl From<Typed> for Operand {
+    fn from(value: Typed) -> Self {
+        Self::Value(value)
+    }
+}
+
+fn check_let_name(name: &str, span: Span) -> Result<(), Fault> {
+    if ROOTS.contains(&name) || RESERVED.contains(&name) {
+        return Err(Fault::new(span, format!("the name `{name}` is taken")).help("choose another"));
+    }
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if !is_word || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+        return Err(Fault::new(span, "a name is made of letters, digits and _").help("write _ for -"));
+    }
+    Ok(())
+}
+
+impl<'d> Compiler<'d> {
+    /// Reads `[tables]` and `[let]`. Every named value is checked, used or not.
+    pub fn define(&mut self, tables: Option<&Item>, lets: Option<&'d Item<'d>>) {
+        self.tables = match tables {
+            Some(tables) => self.findings.keep(document::entries(tables)).and_then(|_| self.data(tables)),
+            None => Some(self.table(vec![])),
+        };
+        let lets = lets.and_then(|lets| self.findings.keep(document::entries(lets))).unwrap_or_default();
+        self.lets = lets.iter().map(|entry| (entry.key, entry.item)).collect();
+        for entry in lets {
+            self.findings.keep(check_let_name(entry.key, entry.span));
+            self.named(entry.key, entry.item, View::Job);
+        }
+    }
+
+    fn named(&mut self, name: &'d str, item: &Item, view: View) -> Option<Shared> {
+        match self.compiled.get(&(name, view)) {
+            Some(Let::Done(shared)) => return shared.clone(),
+            Some(Let::UnderWay) => {
+                return self.findings.add(Fault::new(item.span(), format!("`{name}` needs itself")));
+            }
+            None => self.compiled.insert((name, view), Let::UnderWay),
+        };
+        let shared =
+            self.share(
+                |this| if item.get_ref().is_str() { this.expression(item, view) } else { this.data(item) },
+            );
+        self.compiled.insert((name, view), Let::Done(shared.clone()));
+        shared
+    }
+
+    pub(super) fn ident(&mut self, name: &str, at: &IdedExpr) -> Option<Operand> {
+        let locals = &self.frame.locals;
+        if let Some((depth, (_, ty))) = locals.iter().rev().enumerate().find(|(_, local)| local.0 == name) {
+            let local = (Node::Local(depth as u32), ty.clone());
+            self.frame.local_reads += 1;
+            return Some(self.push(local.0, local.1).into());
+        }
+        let group = |view, path: &str| Some(Operand::Group(Group { view, path: path.into(), model: None }));
+        match name {
+            "job" => group(self.frame.view, "job"),
+            "request" => group(View::Request, "job"),
+            "old" => {
+                self.uses.old_job = true;
+                group(View::Old, "job")
+            }
+            "update" | "user" | "cluster" => group(self.frame.view, name),
+            "with" if self.preset.is_some() => group(View::Job, name),
+            "partition" => Some(self.fact(facts::find(name)?, self.frame.view, None)?.into()),
+            "tables" => self.tables.clone().map(Into::into),
+            _ => match self.lets.get_key_value(name) {
+                Some((&name, &item)) => {
+                    let shared = self.named(name, item, self.frame.view)?;
+                    self.reuse(&shared, at).map(Into::into)
+                }
+                None => self.unknown_name(name, at),
+            },
+        }
+    }
+
+    fn unknown_name<T>(&mut self, name: &str, at: &IdedExpr) -> Option<T> {
+        let mut known: Vec<&str> = self.lets.keys().copied().collect();
+        known.sort_unstable();
+        known.extend(ROOTS.into_iter().chain(self.frame.locals.iter().map(|local| local.0.as_str())));
+        let mut fault = Fault::unknown(self.span(at), "name", name, known);
+        if facts::children("job").contains(&name) {
+            fault = fault.help(format!("did you mean `job.{name}`?"));
+        } else if !fault.help.as_ref().is_some_and(|help| help.starts_with("did")) {
+            fault =
+                fault.help(format!("put a string in quotes (\"{name}\"), or define the name under [let]"));
+        }
+        self.findings.add(fault)
+    }
+
+    /// The value of `operand`, which must not be a group.
+    pub(super) fn settle(&mut self, operand: Operand, at: &IdedExpr) -> Option<Typed> {
+        let group = match operand {
+            Operand::Value(value) => return Some(value),
+            Operand::Group(group) => group,
+        };
+        let written = syntax::path(at).unwrap_or_else(|| group.path.clone());
+        let help = match group.fields().as_slice() {
+            ["*"] => format!("write {written}[\"a100\"].asked, or look in job.gpus.types"),
+            fields => format!("pick one of: {}", fields.join(", ")),
+        };
+        self.fail_with(at, format!("`{written}` needs a field"), help)
+    }
+
+    pub(super) fn select(&mut self, of: Operand, field: &str, at: &IdedExpr) -> Option<Operand> {
+        let group = match of {
+            Operand::Value(value) => return self.member(&value, field, at).map(Into::into),
+            Operand::Group(group) => group,
+        };
+        let fields = group.fields();
+        match group.path.as_str() {
+            "with" => {
+                return self
+                    .parameter(field, at)
+                    .and_then(|(shared, _)| self.reuse(&shared, at))
+                    .map(Into::into);
+            }
+            _ if fields == ["*"] => {
+                let model = self.string(field);
+                return Some(self.of_type(group, &model));
+            }
+            _ if !fields.contains(&field) => return self.findings.add(group.unknown(field, self.span(at))),
+            "update.sets" | "update.changes" => {
+                let name = facts::find(&format!("job.{field}"))?;
+                self.uses.codes.extend(name.code);
+                let sets = group.path == "update.sets";
+                return Some(
+                    if sets {
+                        self.push(Node::UpdateSets(name.fields), Type::Bool)
+                    } else {
+                        self.changes(name)
+                    }
+                    .into(),
+                );
+            }
+            _ => {}
+        }
+        let path = format!("{}.{field}", group.path);
+        match facts::find(&path).and_then(|name| self.fact(name, group.view, group.model)) {
+            Some(value) => Some(value.into()),
+            None => Some(Operand::Group(Group { path, ..group })),
+        }
+    }
+
+    /// `None` for a name that is a group.
+    fn fact(&mut self, name: &Name, view: View, model: Option<Id>) -> Option<Typed> {
+        let node = match name.source {
+            Source::Fact(fact) => Node::Fact(view, fact),
+            Source::OfType(measure) => Node::GpusOfType(view, measure, model?),
+            Source::Member(_) | Source::Group => return None,
+        };
+        self.needs_identity |= matches!(name.source, Source::Fact(fact) if fact.needs_identity());
+        self.uses.codes.extend(name.code);
+        Some(self.push(node, name.ty.clone()))
+    }
+
+    fn of_type(&mut self, group: Group, model: &Typed) -> Operand {
+        self.mention(&Type::Text(Words::Model), model.id);
+        Operand::Group(Group { path: group.path + ".*", model: Some(model.id), ..group })
+    }
+
+    /// Whether the job as the update asks for it differs from the old one in `name`.
+    fn changes(&mut self, name: &Name) -> Typed {
+        let facts = match name.source {
+            Source::Fact(Fact::Partition) => vec![Fact::Partitions],
+            Source::Fact(fact) => vec![fact],
+            _ => vec![Fact::Gpus(Measure::Asked), Fact::GpusPerNode(Measure::Asked), Fact::GpuTypes],
+        };
+        let mut same = self.truth(true).id;
+        for fact in facts {
+            let sides = [View::Request, View::Old].map(|view| {
+                let value = self.push(Node::Fact(view, fact), name.ty.clone());
+                self.in_any_order(&value).id
+            });
+            let equal = self.apply(Function::Compare(Relation::Equal), &sides, Type::Bool);
+            same = self.both(same, equal.id);
+        }
+        self.not(same)
+    }
+
+    fn parameter(&mut self, name: &str, at: &IdedExpr) -> Option<(Shared, bool)> {
+        let found = self.preset.as_ref()?.parameters.iter().find(|parameter| parameter.0 == name);
+        found
+            .map(|(_, shared, given)| (shared.clone(), *given))
+            .or_else(|| self.fail(at, "no such parameter"))
+    }
+
+    fn member(&mut self, of: &Typed, field: &str, at: &IdedExpr) -> Option<Typed> {
+        match &of.ty {
+            Type::Partition | Type::Shape => match facts::find(&format!("{}.{field}", of.ty)) {
+                Some(Name { source: Source::Member(member), ty, .. }) => {
+                    Some(self.push(Node::Member(*member, of.id), ty.clone()))
+                }
+                _ => self.findings.add(Fault::unknown(
+                    self.span(at),
+                    "field",
+                    field,
+                    facts::children(&of.ty.to_string()),
+                )),
+            },
+            Type::Table(_) | Type::Map(_) => {
+                let key = self.string(field);
+                self.lookup(of, &key, at)
+            }
+            Type::List(_) if matches!(field, "size" | "length") => {
+                self.fail_with(at, "a list has no fields", "write size(list)")
+            }
+            ty => self.fail(at, format!("this is of type {ty}, which has no field `{field}`")),
+        }
+    }
+
+    pub(super) fn index(&mut self, of: &IdedExpr, key: &IdedExpr, at: &IdedExpr) -> Option<Operand> {
+        let (operand, index) = (self.operand(of), self.expr(key));
+        let (operand, index) = (operand?, index?);
+        if let Operand::Group(group) = &operand
+            && group.fields() == ["*"]
+        {
+            let (model, Operand::Group(group)) = (self.key(&index, key)?, operand) else { return None };
+            return Some(self.of_type(group, &model));
+        }
+        let mut value = self.settle(operand, of)?;
+        if value.ty.is(&Type::Nodes) {
+            value = self.items(&value, of)?.0;
+        }
+        Some(Operand::Value(match &value.ty {
+            Type::List(item) => {
+                let position = self.expect(&index, &Type::Int, self.span(key))?;
+                self.apply(Function::Item, &[value.id, position.id], Type::clone(item))
+            }
+            Type::Table(_) | Type::Map(_) => {
+                self.key(&index, key).and_then(|key| self.lookup(&value, &key, at))?
+            }
+            ty => return self.fail(at, format!("this is of type {ty}, which has no items")),
+        }))
+    }
+
+    fn lookup(&mut self, map: &Typed, key: &Typed, at: &IdedExpr) -> Option<Typed> {
+        self.mention(&key.ty, map.id);
+        let ty = match (&map.ty, self.known_text(key.id)) {
+            (Type::Table(columns), Some(key)) => {
+                let (ty, everywhere) = self.column(columns, &key, at)?;
+                if !everywhere && !self.frame.guarded.iter().any(|guarded| *guarded == key) {
+                    let help = format!(
+                        "add it to each, ask has(row.{key}) first, or write row.get(\"{key}\", default)"
+                    );
+                    return self.fail_with(at, format!("some rows of this table have no `{key}`"), help);
+                }
+                if let Some(Constant::Table(table)) = self.known(map.id)
+                    && let Some(value) = table.get(&key)
+                {
+                    return Some(self.constant(value.clone(), ty));
+                }
+                ty
+            }
+            _ => self.values(map, at)?,
+        };
+        let name = match &at.expr {
+            Expr::Select(select) => syntax::path(&select.operand),
+            Expr::Call(call) => call.args.first().and_then(syntax::path),
+            _ => None,
+        };
+        let name = self.string(name.as_deref().unwrap_or("a table"));
+        Some(self.apply(Function::Lookup, &[map.id, key.id, name.id], ty))
+    }
+
+    pub(super) fn column(&mut self, columns: &Columns, key: &str, at: &IdedExpr) -> Option<(Type, bool)> {
+        let found = columns.get(key).map(|(ty, everywhere)| (ty.clone(), everywhere));
+        found.or_else(|| self.findings.add(Fault::unknown(self.span(at), "key", key, columns.names())))
+    }
+
+    /// The type of a map's values.
+    pub(super) fn values(&mut self, map: &Typed, at: &IdedExpr) -> Option<Type> {
+        match &map.ty {
+            Type::Map(ty) => Some(Type::clone(ty)),
+            Type::Table(columns) => columns.common().cloned().or_else(|| {
+                let help =
+                    "to pick an entry by a job's value, give all entries one type, and like keys like types";
+                self.fail_with(at, "the entries of this table differ in type", help)
+            }),
+            ty => self.fail(at, format!("expected a table, found {ty}")),
+        }
+    }
+
+    /// `has(of.field)`
+    pub(super) fn has(&mut self, argument: &IdedExpr) -> Option<Typed> {
+        let Expr::Select(select) = &argument.expr else {
+            return self.fail_with(
+                argument,
+                "has() takes a field, as in has(job.account)",
+                "or write: key in table",
+            );
+        };
+        let field = select.field.as_str();
+        match self.operand(&select.operand)? {
+            Operand::Value(map) => {
+                if let Type::Table(columns) = &map.ty {
+                    self.column(columns, field, argument)?;
+                } else {
+                    self.values(&map, argument)?;
+                }
+                self.frame.guarded.push(field.into());
+                let key = self.string(field);
+                Some(self.apply(Function::InMap, &[key.id, map.id], Type::Bool))
+            }
+            Operand::Group(group) if group.path == "with" => {
+                self.parameter(field, argument).map(|found| self.truth(found.1))
+            }
+            Operand::Group(group) => {
+                let Some(name) = facts::find(&format!("{}.{field}", group.path)) else {
+                    return self.findings.add(group.unknown(field, self.span(argument)));
+                };
+                if name.fields.is_empty() {
+                    return self.fail_with(
+                        argument,
+                        format!("`{field}` always has a value"),
+                        "compare it instead",
+                    );
+                }
+                self.uses.codes.extend(name.code);
+                if name.source != Source::Group {
+                    return Some(self.push(Node::Given(group.view, name.fields), Type::Bool));
+                }
+                let asked = self.push(Node::Fact(group.view, Fact::Gpus(Measure::Asked)), Type::Int);
+                let none = self.int(0);
+                Some(self.push(Node::CompareInts(Relation::Greater, asked.id, none.id), Type::Bool))
+            }
+        }
+    }
+
+    /// `old(expr)` and `request(expr)`: `expr` with another job in the place of `job`.
+    pub(super) fn viewed(&mut self, view: View, expr: &IdedExpr) -> Option<Typed> {
+        self.uses.old_job |= view == View::Old;
+        let outer = std::mem::replace(&mut self.frame.view, view);
+        let value = self.expr(expr);
+        self.frame.view = outer;
+        value
+    }
+}
+
+impl Group {
+    fn fields(&self) -> Vec<&'static str> {
+        match self.path.as_str() {
+            "update" => vec!["sets", "changes"],
+            "update.sets" | "update.changes" => {
+                let settable = |field: &&str| {
+                    facts::find(&format!("job.{field}")).is_some_and(|name| !name.fields.is_empty())
+                };
+                facts::children("job").into_iter().filter(settable).collect()
+            }
+            path => facts::children(path),
+        }
+    }
+
+    fn unknown(&self, field: &str, span: Span) -> Fault {
+        let fault = Fault::unknown(span, "field", field, self.fields());
+        match facts::lua_name(field).filter(|_| self.path == "job") {
+            Some(ours) => fault.help(format!("gresgate calls that `{ours}`")),
+            None => fault,
+        }
+    }
+}

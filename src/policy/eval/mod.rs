@@ -1,0 +1,222 @@
+//! Evaluates compiled expressions.
+
+mod arithmetic;
+mod functions;
+mod program;
+
+use std::fmt;
+
+pub use functions::{Function, nodes};
+pub use program::{Capture, Id, Loop, Node, Operator, Program, Relation, Rounding, Run};
+
+use super::facts::Scope;
+use super::value::{Evaluated, Halt, Value, Workspace};
+use crate::printable;
+
+#[derive(Clone, Copy)]
+pub struct Evaluator<'a, 'l> {
+    program: &'a Program,
+    pub scope: &'l Scope<'a>,
+    locals: Option<&'l Local<'a, 'l>>,
+}
+
+/// The variable of a loop that is under way.
+struct Local<'a, 'l> {
+    value: Value<'a>,
+    outer: Option<&'l Local<'a, 'l>>,
+}
+
+// `test`, `int` and `text` are short cuts through `value` for the nodes that most rules consist of.
+impl<'a, 'l> Evaluator<'a, 'l> {
+    #[inline]
+    pub fn new(program: &'a Program, scope: &'l Scope<'a>) -> Self {
+        Self { program, scope, locals: None }
+    }
+
+    pub fn test(&self, id: Id) -> Evaluated<bool> {
+        Ok(match self.node(id) {
+            Node::Bool(truth) => truth,
+            Node::Given(view, fields) => self.scope.given(view, fields),
+            Node::Not(operand) => !self.test(operand)?,
+            Node::And(a, b) => self.either(false, a, b)?,
+            Node::Or(a, b) => self.either(true, a, b)?,
+            Node::CompareInts(relation, a, b) => relation.holds(self.int(a)?.cmp(&self.int(b)?)),
+            Node::SameText(a, b) => self.text(a)? == self.text(b)?,
+            Node::Fact(view, fact) => self.scope.read(view, fact)?.truth(),
+            _ => self.value(id)?.truth(),
+        })
+    }
+
+    pub fn int(&self, id: Id) -> Evaluated<i64> {
+        match self.node(id) {
+            Node::Int(number) => Ok(number),
+            Node::Fact(view, fact) => self.scope.read(view, fact).map(Value::int),
+            Node::Arithmetic(operator, a, b) => arithmetic::ints(operator, self.int(a)?, self.int(b)?),
+            _ => self.value(id).map(Value::int),
+        }
+    }
+
+    pub fn text(&self, id: Id) -> Evaluated<&'a str> {
+        match self.node(id) {
+            Node::Text(run) => Ok(&self.program.texts[run.range()]),
+            Node::Fact(view, fact) => self.scope.read(view, fact).map(Value::text),
+            Node::If(condition, yes, no) => self.text(if self.test(condition)? { yes } else { no }),
+            _ => self.value(id).map(Value::text),
+        }
+    }
+
+    #[inline(never)]
+    pub fn value(&self, id: Id) -> Evaluated<Value<'a>> {
+        let (scope, workspace) = (self.scope, self.scope.workspace);
+        Ok(match self.node(id) {
+            Node::Bool(_)
+            | Node::Given(..)
+            | Node::Not(_)
+            | Node::And(..)
+            | Node::Or(..)
+            | Node::CompareInts(..)
+            | Node::SameText(..) => Value::Bool(self.test(id)?),
+            Node::Int(_) | Node::Arithmetic(..) => Value::Int(self.int(id)?),
+            Node::Text(_) => Value::Text(self.text(id)?),
+            Node::Constant(at) => self.program.constants[at as usize].value(),
+            Node::Local(depth) => {
+                let mut locals = std::iter::successors(self.locals, |local| local.outer);
+                locals.nth(depth as usize).map_or(Value::Bool(false), |local| local.value)
+            }
+            Node::Fact(view, fact) => scope.read(view, fact)?,
+            Node::GpusOfType(view, measure, model) => scope.gpus_of_type(view, measure, self.text(model)?)?,
+            Node::Member(member, of) => scope.member(member, self.value(of)?)?,
+            Node::UpdateSets(fields) => Value::Bool(scope.update_sets(fields)),
+            Node::If(condition, yes, no) => self.value(if self.test(condition)? { yes } else { no })?,
+            Node::Call(function, operands) => self.call(function, operands)?,
+            Node::List(items) => {
+                Value::List(workspace.slice(self.operands(items).iter().map(|&id| self.value(id)))?)
+            }
+            Node::Map(entries) => self.map(entries)?,
+            Node::Concatenate(parts) => Value::Text(self.concatenate(parts)?),
+            Node::Show(operand, ty) => Value::Text(self.show(operand, ty)?),
+            Node::Printable(operand) => Value::Text(workspace.text(&printable(self.text(operand)?))?),
+            Node::Match(capture, operand, pattern) => self.find(capture, operand, pattern)?,
+            Node::Loop { kind, over, body, steps } => self.repeat(kind, self.value(over)?, body, steps)?,
+        })
+    }
+
+    #[inline]
+    fn node(&self, id: Id) -> Node {
+        self.program.nodes[id as usize]
+    }
+
+    fn operands(&self, run: Run) -> &'a [Id] {
+        &self.program.operands[run.range()]
+    }
+
+    /// As in CEL, an operand that is `decisive` settles the matter even if the other fails.
+    #[inline]
+    fn either(&self, decisive: bool, a: Id, b: Id) -> Evaluated<bool> {
+        match self.test(a) {
+            Ok(truth) if truth == decisive => Ok(decisive),
+            Ok(_) => self.test(b),
+            Err(halt) => self.despite(halt, decisive, b),
+        }
+    }
+
+    #[cold]
+    fn despite(&self, halt: Box<Halt>, decisive: bool, other: Id) -> Evaluated<bool> {
+        self.test(other).ok().filter(|&truth| truth == decisive).ok_or(halt)
+    }
+
+    #[inline(never)]
+    fn call(&self, function: Function, operands: Run) -> Evaluated<Value<'a>> {
+        let mut values = [Value::Bool(false); 3];
+        for (value, &id) in values.iter_mut().zip(self.operands(operands)) {
+            *value = self.value(id)?;
+        }
+        functions::call(function, values, self.scope.workspace)
+    }
+
+    #[inline(never)]
+    fn map(&self, entries: Run) -> Evaluated<Value<'a>> {
+        let entries = self.operands(entries).as_chunks().0.iter();
+        self.scope
+            .workspace
+            .slice(entries.map(|&[key, value]| Ok((self.text(key)?, self.value(value)?))))
+            .map(Value::Map)
+    }
+
+    #[inline(never)]
+    fn concatenate(&self, parts: Run) -> Evaluated<&'a str> {
+        let workspace = self.scope.workspace;
+        let mut text = bumpalo::collections::String::new_in(&workspace.arena);
+        for &part in self.operands(parts) {
+            let part = self.text(part)?;
+            workspace.charge_text(part.len())?;
+            text.push_str(part);
+        }
+        Ok(text.into_bump_str())
+    }
+
+    #[inline(never)]
+    fn show(&self, operand: Id, ty: u32) -> Evaluated<&'a str> {
+        let (value, workspace) = (self.value(operand)?, self.scope.workspace);
+        let mut shown = Charged { text: String::new(), workspace };
+        // Writing fails only when the steps have run out, which the next line reports.
+        let _ = value.show(&self.program.types[ty as usize], &mut shown);
+        workspace.text(&shown.text)
+    }
+
+    #[inline(never)]
+    fn find(&self, capture: Capture, operand: Id, pattern: u32) -> Evaluated<Value<'a>> {
+        let (text, pattern) = (self.text(operand)?, &self.program.patterns[pattern as usize]);
+        self.scope.workspace.charge(text.len())?;
+        let part = |group: Option<regex::Match<'a>>| Value::Text(group.map_or("", |group| group.as_str()));
+        match capture {
+            Capture::None => Ok(Value::Bool(pattern.is_match(text))),
+            Capture::First => {
+                Ok(part(pattern.captures(text).and_then(|groups| groups.iter().skip(1).flatten().next())))
+            }
+            Capture::All => {
+                let groups = pattern.captures(text);
+                Value::list(
+                    self.scope.workspace,
+                    groups.iter().flat_map(|groups| groups.iter().skip(1).map(part)),
+                )
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn repeat(&self, kind: Loop, over: Value<'a>, body: Id, steps: u32) -> Evaluated<Value<'a>> {
+        let workspace = self.scope.workspace;
+        let mut kept = bumpalo::collections::Vec::new_in(&workspace.arena);
+        let mut failure = None;
+        for value in over.items() {
+            workspace.charge(steps as usize)?;
+            let local = Local { value, outer: self.locals };
+            match (kind, Evaluator { locals: Some(&local), ..*self }.value(body)) {
+                (Loop::All, Ok(Value::Bool(false))) => return Ok(Value::Bool(false)),
+                (Loop::Exists, Ok(Value::Bool(true))) => return Ok(Value::Bool(true)),
+                (Loop::All | Loop::Exists, result) => failure = failure.or(result.err()),
+                (Loop::Map, result) => kept.push(result?),
+                (Loop::Filter | Loop::ExistsOne, result) => kept.extend(result?.truth().then_some(value)),
+            }
+        }
+        match kind {
+            Loop::All | Loop::Exists => failure.map_or(Ok(Value::Bool(kind == Loop::All)), Err),
+            Loop::ExistsOne => Ok(Value::Bool(kept.len() == 1)),
+            Loop::Filter | Loop::Map => Ok(Value::List(kept.into_bump_slice())),
+        }
+    }
+}
+
+/// Text whose every piece costs steps: lists that share items can be far longer shown than held.
+struct Charged<'a> {
+    text: String,
+    workspace: &'a Workspace,
+}
+
+impl fmt::Write for Charged<'_> {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        self.workspace.charge_text(8 + piece.len()).map_err(|_| fmt::Error)?;
+        self.text.write_str(piece)
+    }
+}

@@ -1,0 +1,136 @@
+//! Compiled expressions.
+//!
+//! All of a policy's nodes lie in one array. The hook runs with cold caches, so the time that it
+//! takes follows the memory that it touches.
+
+use regex::Regex;
+
+use super::functions::Function;
+use crate::job::Fields;
+use crate::policy::facts::{Fact, Measure, Member, View};
+use crate::policy::value::{Constant, Type};
+
+/// A node's place in [`Program::nodes`].
+pub type Id = u32;
+
+#[derive(Debug, Default)]
+pub struct Program {
+    pub nodes: Vec<Node>,
+    /// The operands of nodes that have many.
+    pub operands: Vec<Id>,
+    pub texts: String,
+    pub constants: Vec<Constant>,
+    pub types: Vec<Type>,
+    pub patterns: Vec<Regex>,
+}
+
+/// A run of [`Program::operands`] or [`Program::texts`].
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub start: u32,
+    pub end: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Node {
+    Bool(bool),
+    Int(i64),
+    Text(Run),
+    Constant(u32),
+    /// A loop's variable, counted from the innermost loop.
+    Local(u32),
+
+    Fact(View, Fact),
+    GpusOfType(View, Measure, Id),
+    Member(Member, Id),
+    /// The job has a value of its own in one of these.
+    Given(View, Fields),
+    UpdateSets(Fields),
+
+    Not(Id),
+    And(Id, Id),
+    Or(Id, Id),
+    If(Id, Id, Id),
+    CompareInts(Relation, Id, Id),
+    SameText(Id, Id),
+    Arithmetic(Operator, Id, Id),
+
+    Call(Function, Run),
+    List(Run),
+    /// Keys and values by turns.
+    Map(Run),
+    Concatenate(Run),
+    /// A value as text, with the place of its type.
+    Show(Id, u32),
+    /// A string that must not steer a terminal or forge a line.
+    Printable(Id),
+    Match(Capture, Id, u32),
+    Loop {
+        kind: Loop,
+        over: Id,
+        body: Id,
+        steps: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relation {
+    Less,
+    AtMost,
+    Equal,
+    AtLeast,
+    Greater,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide(Rounding),
+    Remainder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rounding {
+    TowardZero,
+    Down,
+    Up,
+    Nearest,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Capture {
+    None,
+    First,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Loop {
+    All,
+    Exists,
+    ExistsOne,
+    Filter,
+    Map,
+}
+
+impl Relation {
+    #[inline]
+    pub fn holds(self, order: std::cmp::Ordering) -> bool {
+        match self {
+            Self::Less => order.is_lt(),
+            Self::AtMost => order.is_le(),
+            Self::Equal => order.is_eq(),
+            Self::AtLeast => order.is_ge(),
+            Self::Greater => order.is_gt(),
+        }
+    }
+}
+
+impl Run {
+    #[inline]
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}

@@ -1,0 +1,74 @@
+//! Why a rule fired, in words.
+
+use serde::Serialize;
+
+use super::decision::Verdict;
+use super::facts::{Case, Fact, NAMES, Scope, Source, View};
+use super::value::{Evaluated, Type, Value};
+use crate::cluster::Text;
+use crate::job::Job;
+use crate::printable;
+
+/// A rule that fired.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Step {
+    pub rule: Text,
+    pub verdict: Verdict,
+    pub audit: bool,
+    /// What the rule reads, by name, as it stood when the rule fired.
+    pub values: Vec<(String, String)>,
+    pub changes: Vec<Change>,
+    /// What the rule tells the user, or in audit mode would tell.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub field: String,
+    pub before: String,
+    pub after: String,
+}
+
+impl Change {
+    /// `None` if `fact` reads the same in both jobs.
+    pub(super) fn of(fact: Fact, case: Case, before: &Job, after: &Job) -> Option<Self> {
+        let name = NAMES.iter().find(|name| name.source == Source::Fact(fact))?;
+        let [before, after] = [before, after].map(|job| {
+            let (counts, workspace) = Default::default();
+            let scope = Scope::new(case, job, &counts, &workspace);
+            let value = shown(scope.read(View::Job, fact), &name.ty);
+            if name.fields.is_empty() || scope.given(View::Job, name.fields) {
+                value
+            } else {
+                format!("{value} (not given)")
+            }
+        });
+        (before != after).then(|| Self { field: name.path.trim_start_matches("job.").into(), before, after })
+    }
+}
+
+pub(super) fn shown(value: Evaluated<Value>, ty: &Type) -> String {
+    let mut text = Brief(String::new());
+    let is_whole = match value {
+        Ok(value) => value.show(ty, &mut text).is_ok(),
+        Err(_) => return "(unknown)".into(),
+    };
+    let text = printable(&text.0).into_owned() + if is_whole { "" } else { "..." };
+    match ty {
+        Type::Text(_) | Type::Nodes => format!("\"{text}\""),
+        Type::List(_) => format!("[{text}]"),
+        Type::Map(_) | Type::Table(_) => format!("{{{text}}}"),
+        _ => text,
+    }
+}
+
+/// Text that takes no more than a few lines.
+struct Brief(String);
+
+impl std::fmt::Write for Brief {
+    fn write_str(&mut self, piece: &str) -> std::fmt::Result {
+        let fits = piece.floor_char_boundary(300_usize.saturating_sub(self.0.len()));
+        self.0.push_str(&piece[..fits]);
+        if fits == piece.len() { Ok(()) } else { Err(std::fmt::Error) }
+    }
+}

@@ -1,0 +1,245 @@
+//! The job under judgement, taken one partition and one QOS at a time.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use smallvec::SmallVec;
+
+use super::View;
+use crate::cluster::{Cluster, Partition};
+use crate::job::{Asked, Demand, Field, Fields, Job, Owner, Submission, Unreadable};
+use crate::policy::value::{Evaluated, Halt, Workspace, fault};
+
+/// What stays the same through one decision.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub cluster: Option<&'a Cluster>,
+    pub submission: &'a Submission,
+    pub owner: &'a dyn Owner,
+}
+
+/// The arithmetic on each view of the job, done when a rule first asks. It outlasts a [`Scope`].
+#[derive(Default)]
+pub struct Counts {
+    job: OnceCell<Result<Asked, Unreadable>>,
+    others: [OnceCell<Box<Result<Asked, Unreadable>>>; 2],
+}
+
+impl Counts {
+    #[inline]
+    pub fn of(&self, job: &Job) -> &Result<Asked, Unreadable> {
+        self.job.get_or_init(|| Asked::of(job))
+    }
+
+    /// Call this when a rewrite has changed what the job asks for.
+    pub fn recount(&mut self) {
+        self.job.take();
+    }
+}
+
+/// A partition in which a job can start. The cluster may not have it.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub name: &'a str,
+    pub partition: Option<&'a Partition>,
+}
+
+impl<'a> Place<'a> {
+    /// The partitions in which `job` can start, each once.
+    pub fn all(job: &'a Job, cluster: Option<&'a Cluster>, workspace: &Workspace) -> Evaluated<Places<'a>> {
+        let found = |cluster: &'a Cluster, partition| {
+            let partition = cluster.destination(partition);
+            Place { name: &partition.name, partition: Some(partition) }
+        };
+        let mut places = Places::new();
+        if job.partitions.is_none() {
+            let cluster = cluster.ok_or(Halt::NotYetKnown)?;
+            places.extend(
+                cluster.partition_for(job.reservation.as_deref()).map(|default| found(cluster, default)),
+            );
+        }
+        for name in job.partition_names() {
+            workspace.charge(1 + places.len())?;
+            let known = cluster.and_then(|cluster| Some(found(cluster, cluster.partition(name)?)));
+            let place = known.unwrap_or(Place { name, partition: None });
+            if places.iter().all(|other| other.name != place.name) {
+                places.push(place);
+            }
+        }
+        Ok(places)
+    }
+}
+
+/// One of several alternatives, and whether a rule has asked which.
+#[derive(Default)]
+struct Turn {
+    at: Cell<usize>,
+    asked: Cell<bool>,
+}
+
+/// What rules see until the next rewrite.
+pub struct Scope<'a> {
+    pub case: Case<'a>,
+    pub workspace: &'a Workspace,
+    job: &'a Job,
+    counts: &'a Counts,
+    places: OnceCell<Places<'a>>,
+    partition: Turn,
+    qos: Turn,
+    /// The last demand that was worked out, with its view and partition.
+    demand: RefCell<Option<(View, usize, Demand)>>,
+}
+
+pub type Places<'a> = SmallVec<[Place<'a>; 2]>;
+
+impl<'a> Scope<'a> {
+    #[inline]
+    pub fn new(case: Case<'a>, job: &'a Job, counts: &'a Counts, workspace: &'a Workspace) -> Self {
+        let (partition, qos) = Default::default();
+        Self {
+            case,
+            workspace,
+            job,
+            counts,
+            places: OnceCell::new(),
+            partition,
+            qos,
+            demand: RefCell::new(None),
+        }
+    }
+
+    /// Goes back to the first partition and QOS, for another rule.
+    #[inline]
+    pub fn rewind(&self) {
+        for turn in [&self.partition, &self.qos] {
+            turn.at.set(0);
+            turn.asked.set(false);
+        }
+    }
+
+    /// Moves on to the next partition or QOS, if the rule has shown that it cares which.
+    #[inline]
+    pub fn advance(&self) -> bool {
+        (self.partition.asked.get() || self.qos.asked.get()) && self.advance_turns()
+    }
+
+    fn advance_turns(&self) -> bool {
+        let next = |turn: &Turn| turn.at.get() + 1;
+        if self.qos.asked.get()
+            && next(&self.qos) < self.job.qos.as_deref().unwrap_or_default().split(',').count()
+        {
+            self.qos.at.set(next(&self.qos));
+            return true;
+        }
+        let more = self.partition.asked.get()
+            && self.places.get().is_some_and(|all| next(&self.partition) < all.len());
+        if more {
+            self.qos.at.set(0);
+            self.partition.at.set(next(&self.partition));
+        }
+        more
+    }
+
+    #[inline]
+    pub fn job(&self, view: View) -> &'a Job {
+        let submission = self.case.submission;
+        match (view, &submission.update) {
+            (View::Job, _) => self.job,
+            (View::Old, Some(update)) => &update.old,
+            _ => &submission.job,
+        }
+    }
+
+    #[inline]
+    pub fn asked(&self, view: View) -> Evaluated<&'a Asked> {
+        let asked = match view {
+            View::Job => self.counts.of(self.job),
+            _ => self.counts.others[view as usize - 1].get_or_init(|| Box::new(Asked::of(self.job(view)))),
+        };
+        asked.as_ref().map_err(fault)
+    }
+
+    /// The job has a value of its own in one of `fields`, and not Slurm's default.
+    pub fn given(&self, view: View, fields: Fields) -> bool {
+        let job = self.job(view);
+        fields
+            .iter()
+            .any(|field| job.given(field) && !(field == Field::Partitions && job.has_no_partition_left()))
+    }
+
+    pub fn update_sets(&self, fields: Fields) -> bool {
+        self.case.submission.update.as_ref().is_some_and(|update| !update.sets.is_disjoint(fields))
+    }
+
+    pub fn cluster(&self) -> Evaluated<&'a Cluster> {
+        self.case.cluster.ok_or_else(|| Box::new(Halt::NotYetKnown))
+    }
+
+    pub fn places(&self, view: View) -> Evaluated<Places<'a>> {
+        if view == View::Job {
+            self.own_places().cloned()
+        } else {
+            Place::all(self.job(view), self.case.cluster, self.workspace)
+        }
+    }
+
+    #[inline]
+    fn own_places(&self) -> Evaluated<&Places<'a>> {
+        match self.places.get() {
+            Some(places) => Ok(places),
+            None => Place::all(self.job, self.case.cluster, self.workspace)
+                .map(|places| self.places.get_or_init(|| places)),
+        }
+    }
+
+    /// The partition that is being judged. Of another view's partitions it is that one too, or else the first.
+    pub fn place(&self, view: View) -> Evaluated<Place<'a>> {
+        self.partition.asked.set(true);
+        let mut place = self.own_places()?.get(self.partition.at.get()).copied();
+        if view != View::Job {
+            let others = self.places(view)?;
+            let same = others.iter().find(|other| place.is_some_and(|place| place.name == other.name));
+            place = same.or(others.first()).copied();
+        }
+        match place {
+            Some(place) => Ok(place),
+            None if self.job(view).has_no_partition_left() => Err(Box::new(Halt::NoPartitionLeft)),
+            // The job names none, and the cluster has no default.
+            None => Ok(Place { name: "", partition: None }),
+        }
+    }
+
+    /// The QOS that is being judged, if the job names any.
+    pub fn named_qos(&self, view: View) -> Option<&'a str> {
+        self.qos.asked.set(true);
+        let mut named = self.job(view).qos.as_deref()?.split(',');
+        named.clone().nth(self.qos.at.get()).or_else(|| named.next())
+    }
+
+    /// The partition that is being judged, if the cluster has it and the job has any.
+    pub fn known_partition(&self, view: View) -> Evaluated<Option<&'a Partition>> {
+        self.cluster()?;
+        if self.job(view).has_no_partition_left() { Ok(None) } else { Ok(self.place(view)?.partition) }
+    }
+
+    /// Reads from what the job can be granted in the partition that is being judged.
+    pub fn demand<T>(&self, view: View, read: impl FnOnce(&Demand) -> T) -> Evaluated<T> {
+        let (partition, at) = (self.known_partition(view)?, self.partition.at.get());
+        let mut last = self.demand.borrow_mut();
+        if let Some((_, _, demand)) = last.as_ref().filter(|last| (last.0, last.1) == (view, at)) {
+            return Ok(read(demand));
+        }
+        let (job, asked) = (self.job(view), self.asked(view)?);
+        let demand = match partition {
+            Some(partition) => Demand::of(job, asked, self.cluster()?, partition),
+            None => Demand::anywhere(job, asked, None),
+        };
+        Ok(read(&last.insert((view, at, demand)).2))
+    }
+}
+
+impl Job {
+    /// A rewrite has emptied the list, which is not the same as naming no partition.
+    pub(in crate::policy) fn has_no_partition_left(&self) -> bool {
+        self.partitions.as_ref().is_some_and(|names| names.is_empty())
+    }
+}

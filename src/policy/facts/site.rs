@@ -1,0 +1,87 @@
+//! Reads the facts about the cluster.
+
+use std::collections::BTreeSet;
+
+use super::job::minutes;
+use super::{Fact, Member, Scope, View};
+use crate::cluster::{Shape, TimeLimit};
+use crate::policy::value::{Evaluated, Halt, Value};
+
+impl<'a> Scope<'a> {
+    pub(super) fn read_site(&self, view: View, fact: Fact) -> Evaluated<Value<'a>> {
+        let cluster = self.cluster()?;
+        Ok(match fact {
+            Fact::ThisPartition => {
+                let place = self.place(view)?;
+                Value::Partition(place.partition.ok_or_else(|| Halt::NoSuchPartition(place.name.into()))?)
+            }
+            Fact::ClusterPartitions => {
+                let by_name =
+                    cluster.partitions.iter().map(|each| Ok((each.name.as_str(), Value::Partition(each))));
+                Value::Map(self.workspace.slice(by_name)?)
+            }
+            Fact::ClusterShapes => Value::list(self.workspace, cluster.shapes.iter().map(Value::Shape))?,
+            Fact::DefaultPartition => {
+                Value::Text(cluster.default_partition().map_or("", |default| &default.name))
+            }
+            _ => Value::Text(&cluster.name),
+        })
+    }
+
+    pub fn member(&self, member: Member, of: Value<'a>) -> Evaluated<Value<'a>> {
+        let cluster = self.cluster()?;
+        match (member, of) {
+            (Member::Name, Value::Partition(partition)) => Ok(Value::Text(&partition.name)),
+            (Member::IsDefault, Value::Partition(partition)) => Ok(Value::Bool(partition.is_default)),
+            (Member::Exclusive, Value::Partition(partition)) => Ok(Value::Bool(partition.exclusive)),
+            (Member::MaxTime | Member::DefaultTime, Value::Partition(partition)) => {
+                let default = partition.default_time.filter(|_| member == Member::DefaultTime);
+                Ok(minutes(default.or(partition.max_time).unwrap_or(TimeLimit::Unlimited)))
+            }
+            (_, Value::Partition(partition)) => {
+                self.workspace.charge(partition.shapes.len())?;
+                self.hardware(member, cluster.shapes_of(partition))
+            }
+            (Member::Partitions, Value::Shape(shape)) => {
+                self.workspace
+                    .charge(cluster.partitions.iter().map(|partition| 1 + partition.shapes.len()).sum())?;
+                let holders = cluster
+                    .partitions
+                    .iter()
+                    .filter(|each| cluster.shapes_of(each).any(|its| std::ptr::eq(its, shape)));
+                Value::list(self.workspace, holders.map(|partition| Value::Text(&partition.name)))
+            }
+            (Member::Nodes, Value::Shape(shape)) => Ok(Value::Text(&shape.nodes)),
+            (_, Value::Shape(shape)) => self.hardware(member, std::iter::once(shape)),
+            _ => Ok(of),
+        }
+    }
+
+    /// Of several shapes, the largest amount and every name.
+    fn hardware(&self, member: Member, shapes: impl Iterator<Item = &'a Shape>) -> Evaluated<Value<'a>> {
+        let names = |all: BTreeSet<&'a str>| Value::list(self.workspace, all.into_iter().map(Value::Text));
+        let models = |shape: &'a Shape| {
+            shape.gpus.iter().filter_map(|gpus| Some((gpus.model.as_deref()?, gpus.count.into())))
+        };
+        let amount: fn(&Shape) -> u64 = match member {
+            Member::Cpus => |shape| shape.cpus.into(),
+            Member::Sockets => |shape| shape.sockets.into(),
+            Member::Memory => |shape| shape.memory,
+            Member::Gpus => |shape| shape.gpus.iter().map(|gpus| u64::from(gpus.count)).sum(),
+            Member::NodeCount => {
+                return Ok(Value::count(shapes.map(|shape| u64::from(shape.count)).sum::<u64>()));
+            }
+            Member::GpusByType => return self.tally(shapes.flat_map(models), i64::saturating_add),
+            Member::GpuTypes => return names(shapes.flat_map(models).map(|(name, _)| name).collect()),
+            Member::Features => {
+                return names(shapes.flat_map(|shape| &shape.features).map(|name| name.as_str()).collect());
+            }
+            Member::Nodes => {
+                let lists: Vec<&str> = shapes.map(|shape| shape.nodes.as_str()).collect();
+                return self.workspace.text(&lists.join(",")).map(Value::Text);
+            }
+            _ => return Value::list(self.workspace, shapes.map(Value::Shape)),
+        };
+        Ok(Value::count(shapes.map(amount).max().unwrap_or(0)))
+    }
+}

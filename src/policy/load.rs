@@ -1,0 +1,104 @@
+//! Makes a [`Policy`] of a file's bytes.
+
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use super::compile::Compiler;
+use super::document::{self, Item, allow_only, get, read, sections, string};
+use super::faults::{Fault, Faults, Findings};
+use super::rule::Reader;
+use super::{Policy, Settings, Test};
+
+/// How many rules a policy may have.
+pub const MAX_RULES: usize = 1000;
+
+/// How many tests a policy may have.
+pub const MAX_TESTS: usize = 2000;
+
+const KEYS: [&str; 11] = [
+    "version",
+    "mode",
+    "on_error",
+    "nodes_over_tasks",
+    "exempt_root",
+    "test_cluster",
+    "records",
+    "tables",
+    "let",
+    "rule",
+    "test",
+];
+
+/// The parser of conditions takes much stack for each level, more than Slurm's threads have.
+const STACK_BYTES: usize = 64 << 20;
+
+impl Policy {
+    /// `file` is the name that faults show.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Faults> {
+        let loaded = std::thread::scope(|scope| {
+            let loader = std::thread::Builder::new().name("gresgate-load".into()).stack_size(STACK_BYTES);
+            let loader =
+                loader.spawn_scoped(scope, || load(file, bytes)).map_err(|error| error.to_string())?;
+            loader.join().map_err(|_| "internal error".to_string())
+        });
+        loaded.unwrap_or_else(|cause| {
+            Err(Faults::of(file, Fault::new(0..0, format!("cannot load the policy: {cause}"))))
+        })
+    }
+}
+
+fn load(file: &str, bytes: &[u8]) -> Result<Policy, Faults> {
+    let text = document::decode(bytes).map_err(|fault| Faults::of(file, fault))?;
+    let mut findings = Findings::default();
+    let mut policy = Policy::builtin();
+    if let Some(root) = document::parse(&text, &mut findings) {
+        (policy, findings) = compile(&root, &text, findings);
+    }
+    policy.digest = Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    findings.finish(file, &text).map(|()| policy)
+}
+
+fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut findings: Findings) -> (Policy, Findings) {
+    allow_only(root, &KEYS, &mut findings);
+    let settings = Settings::read(root, &mut findings);
+    let test_cluster = read(root, "test_cluster", &mut findings, |item| string(item).map(PathBuf::from));
+    let [rules, tests] = [("rule", MAX_RULES), ("test", MAX_TESTS)].map(|(key, most)| {
+        let bounded = |item| match sections(item, key)? {
+            tables if tables.len() <= most => Ok(tables),
+            tables => {
+                Err(Fault::new(tables[most].span(), format!("a policy may have at most {most} {key}s")))
+            }
+        };
+        read(root, key, &mut findings, bounded).unwrap_or_default()
+    });
+
+    let mut compiler = Compiler::new(text, findings);
+    compiler.define(get(root, "tables"), get(root, "let"));
+    let mut reader = Reader {
+        compiler: &mut compiler,
+        mode: settings.mode,
+        names: Policy::builtin().names,
+        rules: vec![],
+    };
+    rules.iter().for_each(|table| reader.read(table));
+    let Reader { names, rules, .. } = reader;
+    let (rewriters, judges) = rules.into_iter().partition(|rule| !rule.rewrites.is_empty());
+
+    let (mentions, needs_identity) = (std::mem::take(&mut compiler.mentions), compiler.needs_identity);
+    let tests = tests.iter().filter_map(|table| Test::read(table, text, &names, &mut compiler)).collect();
+    let Compiler { program, findings, .. } = compiler;
+    let policy = Policy {
+        settings,
+        tests,
+        test_cluster,
+        names,
+        program,
+        rewriters,
+        judges,
+        mentions,
+        needs_identity,
+        ..Policy::builtin()
+    };
+    (policy.with_audit_noted(), findings)
+}

@@ -1,0 +1,106 @@
+//! Reads the rewrites of a rule.
+
+use super::targets::{Kind, TARGETS, Target, VERBS, Verb};
+use super::{Action, Rewrite};
+use crate::policy::compile::{Compiler, Typed};
+use crate::policy::document::{self, Entry, Item};
+use crate::policy::facts::Fact;
+use crate::policy::faults::Fault;
+use crate::policy::value::{TEXT, Type, Words};
+
+/// The rewrites in `rule`, in the file's order.
+pub fn read(rule: &Item, compiler: &mut Compiler) -> Vec<Rewrite> {
+    let mut found = vec![];
+    for (word, verb) in VERBS {
+        let Some(table) = document::get(rule, word) else { continue };
+        let example = format!(
+            "write {word}.FIELD = VALUE, as in {word}.{} = ...",
+            keys(verb).next().unwrap_or_default()
+        );
+        let entries = compiler.findings.keep(document::entries(table).map_err(|fault| fault.help(example)));
+        found.extend(entries.into_iter().flatten().map(|entry| (word, verb, entry)));
+    }
+    found.sort_by_key(|(_, _, entry)| entry.span.start);
+    let mut rewrites = vec![];
+    for (word, verb, entry) in found {
+        let Some(target) = compiler.findings.keep(target(word, verb, &entry)) else { continue };
+        for (action, item) in actions(verb, entry.item, compiler) {
+            let value = value(target, &action, item, compiler).map(|value| value.id);
+            rewrites.extend(value.map(|value| Rewrite {
+                fact: target.fact,
+                kind: target.kind,
+                fields: target.fields(),
+                action,
+                value,
+            }));
+        }
+    }
+    rewrites
+}
+
+fn keys(verb: Verb) -> impl Iterator<Item = &'static str> {
+    TARGETS.iter().filter(move |target| target.verbs.contains(verb)).map(|target| target.key)
+}
+
+fn target(word: &str, verb: Verb, entry: &Entry) -> Result<&'static Target, Fault> {
+    match TARGETS.iter().find(|target| target.key == entry.key) {
+        Some(target) if target.verbs.contains(verb) => Ok(target),
+        Some(target) => {
+            let words: Vec<_> =
+                VERBS.iter().filter(|verb| target.verbs.contains(verb.1)).map(|verb| verb.0).collect();
+            let fault = Fault::new(entry.span.clone(), format!("`{word}` does not go with `{}`", entry.key));
+            Err(fault.help(format!("it takes: {}", words.join(", "))))
+        }
+        None => Err(Fault::unknown(entry.span.clone(), "field", entry.key, keys(verb))),
+    }
+}
+
+fn actions<'a, 't>(verb: Verb, item: &'a Item<'t>, compiler: &mut Compiler) -> Vec<(Action, &'a Item<'t>)> {
+    let mut entries = |help: &str| {
+        compiler.findings.keep(document::entries(item).map_err(|fault| fault.help(help))).unwrap_or_default()
+    };
+    match verb {
+        Verb::Set => vec![(Action::Set, item)],
+        Verb::Default => vec![(Action::Default, item)],
+        Verb::Add => vec![(Action::Add, item)],
+        Verb::Remove => vec![(Action::Remove, item)],
+        Verb::Keep => vec![(Action::Keep, item)],
+        Verb::Rename => {
+            let renames = entries("write rename.gpu_type = { old = \"new\" }");
+            compiler.mentions.gpu_types.extend(renames.iter().map(|entry| entry.key.into()));
+            renames.iter().map(|entry| (Action::Rename(entry.key.into()), entry.item)).collect()
+        }
+        Verb::Clamp => {
+            let bounds = entries("say which bound: clamp.FIELD.max = ..., or clamp.FIELD.min = ...");
+            let bound = |entry: &Entry<'a, 't>| match entry.key {
+                "min" => Some((Action::AtLeast, entry.item)),
+                "max" => Some((Action::AtMost, entry.item)),
+                key => compiler.findings.add(Fault::unknown(entry.span.clone(), "key", key, ["min", "max"])),
+            };
+            bounds.iter().filter_map(bound).collect()
+        }
+    }
+}
+
+fn value(target: &Target, action: &Action, item: &Item, compiler: &mut Compiler) -> Option<Typed> {
+    let value = match target.kind {
+        Kind::Flag => compiler.value(item, &Type::Bool),
+        Kind::Count | Kind::Number => compiler.value(item, &Type::Int),
+        Kind::Time => compiler.value(item, &Type::Time),
+        Kind::Memory => compiler.value(item, &Type::Memory),
+        Kind::Text => compiler.value(item, &TEXT),
+        Kind::Nodes => compiler.value(item, &Type::Nodes),
+        Kind::Names => {
+            compiler.names(item, if target.fact == Fact::Partitions { Words::Partition } else { Words::Any })
+        }
+    }?;
+    if target.fact == Fact::GpuTypes {
+        compiler.mention(&Type::Text(Words::Model), value.id);
+    }
+    let checked =
+        compiler.known(value.id).map(|known| super::check(target.fact, target.kind, action, known.value()));
+    match checked {
+        Some(Err(cause)) => compiler.findings.add(Fault::new(item.span(), cause)),
+        _ => Some(value),
+    }
+}

@@ -1,0 +1,142 @@
+//! Describes the language to editors, and to the test that holds the reference against it.
+
+use serde_json::{Map, Value, json};
+
+use super::case::EXPECT;
+use super::compile::function_names;
+use super::decision::CODES;
+use super::facts::{self, NAMES, Source};
+use super::preset::Preset;
+use super::rewrite::{Kind, TARGETS, VERBS, Verb};
+use super::rule::EVENTS;
+use super::settings::{MODES, NODES_OVER_TASKS, ON_ERROR, Settings};
+use super::value::Type;
+
+/// Every field, function, rewrite, preset, parameter and code.
+pub fn vocabulary() -> Vec<String> {
+    let fields = NAMES
+        .iter()
+        .filter(|name| name.source != Source::Group)
+        .map(|name| name.path.replace(".*", "[model]"));
+    let presets = Preset::all().into_iter();
+    let presets =
+        presets.flat_map(|preset| preset.parameters().into_iter().map(|each| each.name).chain([preset.name]));
+    let words = TARGETS.iter().map(|target| target.key).chain(presets).chain(CODES.map(|code| code.0));
+    fields.chain(function_names().map(|name| format!("{name}("))).chain(words.map(String::from)).collect()
+}
+
+/// A JSON Schema for `gresgate.toml`.
+pub fn schema() -> Value {
+    let records = Settings::default().records;
+    let mut schema = closed(json!({
+        "version": { "const": 1, "description": "The version of the language." },
+        "mode": words(&MODES, "In audit mode rules only record what they would do."),
+        "on_error": words(&ON_ERROR, "What becomes of a job that a rule fails on."),
+        "nodes_over_tasks": words(&NODES_OVER_TASKS, "What the built-in rule does."),
+        "exempt_root": { "type": "boolean", "description": "Submissions by root and SlurmUser skip the rules." },
+        "test_cluster": text("The Slurm configuration that the tests run against, relative to this file."),
+        "records": closed(json!({
+            "dir": text("The folder of the controller's records."),
+            "max_mb": { "type": "integer", "minimum": 1, "default": records.max_mb, "description": "The most that a log takes, with its rotated files." },
+            "queue_limit": { "type": "integer", "minimum": 0, "default": records.queue_limit, "description": "No snapshot is taken of a longer queue." },
+        })),
+        "tables": { "type": "object", "description": "Data that rules read as tables.NAME." },
+        "let": { "type": "object", "description": "Named values: name = \"CEL expression\"." },
+        "rule": { "type": "array", "items": rule() },
+        "test": { "type": "array", "items": test() },
+    }));
+    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    schema["title"] = json!("gresgate policy");
+    schema["required"] = json!(["version"]);
+    schema
+}
+
+fn closed(properties: impl Into<Value>) -> Value {
+    json!({ "type": "object", "additionalProperties": false, "properties": properties.into() })
+}
+
+fn text(about: &str) -> Value {
+    json!({ "type": "string", "description": about })
+}
+
+fn words<T>(choices: &[(&str, T)], about: &str) -> Value {
+    json!({ "enum": choices.iter().map(|choice| choice.0).collect::<Vec<_>>(), "description": about })
+}
+
+fn names(about: &str) -> Value {
+    json!({ "type": ["string", "array"], "items": { "type": "string" }, "description": about })
+}
+
+fn rule() -> Value {
+    let presets = Preset::all();
+    let uses: Vec<_> =
+        presets.iter().map(|preset| json!({ "const": preset.name, "description": preset.about() })).collect();
+    let mut keys = json!({
+        "name": text("The name that refusals and records show."),
+        "use": { "oneOf": uses, "description": "A preset." },
+        "when": text("A CEL condition. Without one, the rule always applies."),
+        "on": words(&EVENTS, "By default a rule applies to both."),
+        "mode": words(&MODES, "By default, the policy's."),
+        "deny": text("Refuses the job with this message. {expressions} are filled in."),
+        "warn": text("Shows the user this message."),
+        "help": text("What to type instead."),
+        "code": words(&CODES, "The Slurm error of a refusal. By default it follows from the condition."),
+    });
+    for (word, verb) in VERBS {
+        let targets = TARGETS.iter().filter(|target| target.verbs.contains(verb));
+        keys[word] = closed(
+            targets.map(|target| (target.key.into(), rewrite(verb, target.kind))).collect::<Map<_, _>>(),
+        );
+    }
+    for preset in presets {
+        for parameter in preset.parameters() {
+            let key = &mut keys[parameter.name];
+            let earlier =
+                key["description"].as_str().map(|earlier| format!("{earlier}\n")).unwrap_or_default();
+            *key = match parameter.ty {
+                Type::Int => json!({ "type": ["integer", "string"] }),
+                Type::List(_) => names(""),
+                Type::Map(_) => json!({ "type": ["object", "string"] }),
+                _ => text(""),
+            };
+            key["description"] = json!(format!("{earlier}{}: {}", preset.name, parameter.about));
+        }
+    }
+    closed(keys)
+}
+
+fn rewrite(verb: Verb, kind: Kind) -> Value {
+    let value = match kind {
+        Kind::Flag => json!({ "type": ["boolean", "string"] }),
+        Kind::Count | Kind::Number => json!({ "type": ["integer", "string"] }),
+        Kind::Time => text("A time, such as \"4:00:00\"."),
+        Kind::Memory => text("An amount, such as \"64G\"."),
+        Kind::Text => json!({ "type": "string" }),
+        Kind::Names | Kind::Nodes => names("A list, or a string with commas."),
+    };
+    match verb {
+        Verb::Clamp => closed(json!({ "min": value, "max": value })),
+        Verb::Rename => json!({ "type": "object", "additionalProperties": value }),
+        _ => value,
+    }
+}
+
+fn test() -> Value {
+    let fields: Map<_, _> =
+        facts::children("job").into_iter().map(|field| (field.into(), json!({}))).collect();
+    let mut test = closed(json!({
+        "name": text("The name that a failure shows."),
+        "sbatch": text("sbatch's arguments."),
+        "user": text("Who submits the job."),
+        "groups": names("The user's groups, the primary one first."),
+        "account": text("The user's default account."),
+        "qos": text("The user's default QOS."),
+        "update": text("Arguments for scontrol update. The expectations are then about the update."),
+        "expect": words(&EXPECT, "The outcome."),
+        "rule": names("Rules that must fire."),
+        "message": text("Text that the user's message must hold."),
+        "fields": closed(fields),
+    }));
+    test["required"] = json!(["sbatch", "expect"]);
+    test
+}
