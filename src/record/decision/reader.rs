@@ -49,3 +49,53 @@ impl Iterator for Decisions {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Facts, Judged, cluster_id, keep_cluster};
+    use super::*;
+    use crate::job::{Field, Job, Submission};
+    use crate::policy::{Decision, Policy};
+    use crate::record::log::Log;
+
+    fn cluster(name: &str) -> Cluster {
+        Cluster { name: name.into(), ..Cluster::default() }
+    }
+
+    #[test]
+    fn a_record_finds_its_cluster_earlier_in_the_log_or_beside_it() {
+        let folder = tempfile::tempdir().unwrap();
+        keep_cluster(folder.path(), &cluster_id(&cluster("beside")), &cluster("beside")).unwrap();
+        let job = Job { name: Some("job".into()), comment: Some("old".into()), ..Job::default() };
+        let rewritten = Job { comment: None, qos: Some("new".into()), ..job.clone() };
+        let mut log = Log::new(folder.path(), "log", 1 << 20);
+        for (name, held) in [("held", true), ("beside", false), ("lost", false), ("held", false)] {
+            let (cluster, changed) = (cluster(name), Field::Comment | Field::Qos);
+            let mut record = Record::from(Judged {
+                time: jiff::Timestamp::now(),
+                sender: 0,
+                submission: Submission { job: job.clone(), ..Submission::default() },
+                owner: Facts::default(),
+                policy: &Policy::builtin(),
+                cluster: Some((&cluster, &cluster_id(&cluster))),
+                decision: Decision {
+                    rewritten: Some(rewritten.clone().into()),
+                    changed,
+                    ..Decision::default()
+                },
+            });
+            record.cluster = held.then(|| cluster.into());
+            log.append(&record).unwrap();
+        }
+
+        let found = Decisions::new(Reader::new(vec![folder.path().join("log")]).unwrap()).map(|found| {
+            let (record, cluster) = found.ok()?;
+            assert_eq!((&record.job, &record.final_job()), (&job, &rewritten));
+            Some(cluster?.name.clone())
+        });
+        assert_eq!(
+            Vec::from_iter(found),
+            [Some("held"), Some("beside"), None, Some("held")].map(|name| name.map(Text::from))
+        );
+    }
+}
