@@ -7,5 +7,6 @@ mod support;
 mod demo;
 mod nodes_over_tasks;
 mod registrations;
+mod node;
 mod sandbox;
 mod views;

@@ -79,12 +79,15 @@ fn the_controller_refuses_what_reaches_it() {
         ("-G4 -n2", "Gres=gpu:1"),
     ] {
         let job = bob.sbatch(&format!("--hold {options}")).job_id();
-        let size = || ["NumNodes", "NumTasks", "ReqNodeList", "TresPerNode"].map(|field| lab.job_field(job, field));
+        let size =
+            || ["NumNodes", "NumTasks", "ReqNodeList", "TresPerNode"].map(|field| lab.job_field(job, field));
         let before = size();
         bob.run(&format!("scontrol update JobId={job} {update}")).fails();
         assert_eq!(size(), before, "{options}; {update}");
     }
-    for (options, update) in [("-n1", "NumNodes=2 NumTasks=2"), ("-N1", "NumNodes=2"), ("--ntasks-per-node=1", "NumNodes=2")] {
+    for (options, update) in
+        [("-n1", "NumNodes=2 NumTasks=2"), ("-N1", "NumNodes=2"), ("--ntasks-per-node=1", "NumNodes=2")]
+    {
         let job = bob.sbatch(&format!("--hold {options}")).job_id();
         bob.run(&format!("scontrol update JobId={job} {update}")).succeeds();
         assert!(lab.job_field(job, "NumNodes").unwrap().starts_with('2'), "{options}; {update}");

@@ -1,6 +1,10 @@
 //! Tests that need no Slurm daemon.
 
+mod audit;
+mod devices;
 mod diag;
 mod gres;
+#[path = "../common/hardware.rs"]
+mod hardware;
 mod hostlist;
 mod parse;

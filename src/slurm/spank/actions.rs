@@ -15,7 +15,6 @@ pub fn drain(node: &str, reason: &str) -> Result<(), String> {
     update("drain", node, |message| {
         message.node_state = sys::NODE_STATE_DRAIN as u32;
         message.reason = reason.as_ptr().cast_mut();
-        message.reason_uid = nix::unistd::getuid().as_raw();
     })
 }
 

@@ -1,0 +1,141 @@
+//! Sick drivers, disks and files. None may stop slurmd or a job, or drain the node.
+
+use std::fs;
+use std::os::unix::fs::{lchown, symlink};
+use std::process::{Child, Stdio};
+
+use serde_json::json;
+
+use super::hardware::Machine;
+use super::{each, grant, is_drained};
+use crate::support::{GRANTS, Lab, RELEASE, wait_until};
+
+/// A slurmd for n1 that sees a stand-in machine.
+struct Slurmd(Child);
+
+impl Slurmd {
+    fn start(lab: &Lab, machine: &Machine, variables: &[(&str, &str)]) -> Self {
+        let mut command = lab.root().command("slurmd");
+        machine.host(&mut command).args(["-D", "-N", "n1"]).envs(variables.iter().copied());
+        let slurmd = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        wait_until("n1 to register", || lab.node_field("n1", "State").unwrap() == "IDLE");
+        slurmd
+    }
+}
+
+impl Drop for Slurmd {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+fn an_nvml_that_hangs_or_crashes_leaves_the_node_unverified_and_working() {
+    for (fault, cause) in [("crash", "SIGSEGV"), ("hang", "no answer")] {
+        let lab = Lab::builder().plugstack("log_dir=@DIR@/log on_mismatch=drain").start();
+        let machine = Machine::new(&lab.path(""));
+        machine.install_nvml();
+        let slurmd = Slurmd::start(&lab, &machine, &[("NVML_FAULT", fault)]);
+        assert!(lab.wait_log("slurmd-n1", "detected none: unverified").contains(cause));
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", slurmd.0.id()));
+        assert_eq!(children.unwrap_or_default().trim(), "");
+        assert_eq!(grant(&lab, "n1", "--exclusive")["verdict"], "unverified");
+        assert!(!is_drained(&lab, "n1"));
+    }
+}
+
+#[test]
+fn a_card_that_falls_off_the_bus_is_named_with_the_job_that_got_it() {
+    let lab = Lab::builder().start();
+    let machine = Machine::new(&lab.path(""));
+    machine.install_nvml();
+    let cards = [("07", 3, "H100"), ("0f", 2, "H100"), ("47", 1, "A100"), ("4e", 0, "A100")];
+    cards.iter().for_each(|(bus, minor, model)| machine.nvidia(&format!("0000:{bus}:00.0"), *minor, model));
+    let cards =
+        cards.map(|(bus, minor, model)| format!("NVIDIA {model},GPU-{bus},00000000:{bus}:00.0,{minor}"));
+    let _slurmd = Slurmd::start(&lab, &machine, &[("NVML_CARDS", &cards.join(";"))]);
+    let healthy = grant(&lab, "n1", "--gres=gpu:a100:1");
+    assert_eq!((&healthy["verdict"], each(&healthy, "uuid")), (&json!("ok"), json!(["GPU-4e"])));
+
+    machine.fall_off_the_bus("0000:47:00.0");
+    assert_eq!(grant(&lab, "n1", "--gres=gpu:h100:2")["verdict"], "ok");
+    assert_eq!(each(&grant(&lab, "n1", "--gres=gpu:a100:2"), "verdict"), json!(["ok", "missing"]));
+    let audit = lab.root().gresgate("audit @DIR@/log --job 3").exits(1).says("job 3 of alice on n1");
+    audit.says("nvidia1 (GPU-47, 0000:47:00.0) is missing: it has fallen off the bus");
+}
+
+#[test]
+fn a_healthy_amd_node_raises_no_alarm() {
+    let nodes = "NodeName=n1 CPUs=4 Gres=gpu:mi210:2\nPartitionName=p Nodes=ALL Default=YES";
+    let lab = Lab::builder()
+        .nodes(nodes)
+        .file("gres.conf", "Name=gpu Type=mi210 File=@DIR@/dev/dri/renderD[128-129]")
+        .start();
+    let machine = Machine::new(&lab.path(""));
+    machine.drm("0000:c3:00.0", 128, Some("AMD Instinct MI210"));
+    machine.drm("0000:03:00.0", 129, Some("AMD Instinct MI210"));
+    let _slurmd = Slurmd::start(&lab, &machine, &[]);
+    let record = grant(&lab, "n1", "--gres=gpu:2");
+    assert_eq!(
+        (&record["verdict"], each(&record, "bus")),
+        (&json!("ok"), json!(["0000:c3:00.0", "0000:03:00.0"]))
+    );
+}
+
+#[test]
+fn planted_links_are_not_followed() {
+    let lab = Lab::builder().plugstack("log_dir=@DIR@/work/logs on_mismatch=drian").start();
+    fs::create_dir_all(lab.path("spool/n1")).unwrap();
+    fs::create_dir(lab.path("precious")).unwrap();
+    for link in ["work/logs", "spool/n1/gresgate"] {
+        symlink(lab.path("precious"), lab.path(link)).unwrap();
+        lchown(lab.path(link), Some(2001), Some(2001)).unwrap();
+    }
+    lab.start_node("n1");
+    lab.user("alice").run("srun -w n1 -G1 true").succeeds();
+    lab.wait_log("slurmd-n1", "granted a100:1, detected a100:2,h100:2: ok");
+    lab.wait_log("slurmd-n1", "logs is a symbolic link of user 2001");
+    lab.wait_log("slurmd-n1", "`on_mismatch=drian` is ignored");
+    assert_eq!(fs::read_dir(lab.path("precious")).unwrap().count(), 0);
+    assert!(!is_drained(&lab, "n1"));
+}
+
+#[test]
+fn files_that_break_under_a_running_slurmd_stop_no_job() {
+    let lab = Lab::builder().slurmd(&["n1"]).start();
+    lab.write("spool/n1/gresgate/n1.json", "{\"v\":1,\"slurm_");
+    assert_eq!(grant(&lab, "n1", "-G1")["verdict"], "ok");
+
+    let job = lab.root().sbatch("-w n1 -G1 --hold --wrap='touch ran'").job_id();
+    // 22.05 itself reads slurm.conf for each prolog, so there only gres.conf can be broken.
+    let broken = if RELEASE < "23.02" { "gres.conf" } else { "slurm.conf" };
+    lab.write("intact.conf", &lab.read("slurm.conf"));
+    fs::remove_file(lab.path("spool/n1/gresgate/n1.json")).unwrap();
+    lab.write(broken, &(lab.read(broken) + "oops\n"));
+    let scontrol = |words: &str| {
+        lab.root().run(&format!("env SLURM_CONF=@DIR@/intact.conf scontrol {words}")).succeeds()
+    };
+    scontrol(&format!("release {job}"));
+    assert_eq!(lab.wait_record(GRANTS, |record| record["job_id"] == job)["verdict"], "unverified");
+    wait_until("the job to run", || lab.path("work/ran").exists());
+    assert!(!scontrol("show node n1").stdout.contains("DRAIN"));
+}
+
+#[test]
+fn a_configless_node_is_checked() {
+    let lab = Lab::builder().conf("SlurmctldParameters=enable_configless").start();
+    let port = lab
+        .root()
+        .run("scontrol show config")
+        .stdout
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("SlurmctldPort")?.split_once("= ")?.1.to_owned()));
+    let mut command = lab.root().command("slurmd");
+    command
+        .env_remove("SLURM_CONF")
+        .args(["-D", "-N", "n1", "--conf-server"])
+        .arg(format!("127.0.0.1:{}", port.unwrap()));
+    let _slurmd = Slurmd(command.stdout(Stdio::null()).spawn().unwrap());
+    assert_eq!(grant(&lab, "n1", "--exclusive")["verdict"], "ok");
+}
