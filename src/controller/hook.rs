@@ -47,10 +47,7 @@ pub fn judge(call: &mut Call) -> Outcome {
 /// Slurm applies some updates by halves. Where a site's rules count, the job must become the one judged.
 #[inline]
 fn must_complete(policy: &Policy, submission: &Submission) -> bool {
-    submission.update.is_some()
-        && !submission.privileged
-        && policy.settings.mode == Mode::Enforce
-        && policy.rule_names().len() > 1
+    submission.update.is_some() && !submission.privileged && policy.enforces_site_rules()
 }
 
 /// The answer after a panic in [`judge`], which leaves nothing to record.
@@ -68,7 +65,8 @@ pub fn give_up(call: &mut Call) -> Outcome {
 
 #[cold]
 fn failure(policy: &Policy, exempt: bool) -> Decision {
-    if exempt || policy.settings.on_error == OnError::Accept || policy.settings.mode == Mode::Audit {
+    let enforces = policy.settings.mode == Mode::Enforce || policy.enforces_site_rules();
+    if exempt || !enforces || policy.settings.on_error == OnError::Accept {
         return Decision::default();
     }
     let message = "gresgate: job refused: gresgate failed on this request, by a fault of its own\n\
@@ -81,9 +79,13 @@ fn tell(call: &mut Call, submission: &Submission, decision: &Decision) {
     if !call.tell(&decision.message)
         && let Some(update) = &submission.update
     {
-        let lines = decision.message.replace("gresgate: ", "").replace('\n', "; ");
-        log::info(format_args!("update of job {}: {lines}", update.job_id));
+        log::info(format_args!("update of job {}: {}", update.job_id, one_line(decision)));
     }
+}
+
+/// The message for the user, as it goes into slurmctld's log.
+pub fn one_line(decision: &Decision) -> String {
+    decision.message.replace("gresgate: ", "").replace('\n', "; ")
 }
 
 impl Controller {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::hook::one_line;
 use super::queue::Entry;
 use super::state::State;
 use crate::policy::{Outcome, Verdict};
@@ -46,9 +47,9 @@ impl Tally {
             *count += 1;
             // The first, tenth, hundredth: a faulty rule is noticed, and cannot flood the log.
             if fired.verdict == Verdict::Error && 10_u64.pow(count.ilog10()) == *count {
-                let uid = entry.submission.job.uid;
+                let (uid, told) = (entry.submission.job.uid, one_line(&entry.decision));
                 log::error(format_args!(
-                    "rule {rule} failed on a job of user {uid} (failures so far: {count})"
+                    "rule {rule} failed on a job of user {uid} (failure {count}): {told}"
                 ));
             }
         }
