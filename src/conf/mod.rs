@@ -23,7 +23,7 @@ use crate::hostlist::HostList;
 pub use entries::Entry;
 pub use error::{Error, Place};
 use source::Loader;
-pub use source::{Load, MAX_BYTES, MAX_DEPTH, MAX_FILES, Source, load_file};
+pub use source::{Load, MAX_BYTES, MAX_DEPTH, MAX_FILES, Source, encoding_fault, load_file};
 use syntax::Statement;
 
 /// The most different keys in one configuration. Slurm knows about 300.

@@ -95,7 +95,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-fn encoding_fault(bytes: &[u8]) -> Option<&'static str> {
+/// Why these bytes cannot be read as lines of text, if they cannot.
+pub fn encoding_fault(bytes: &[u8]) -> Option<&'static str> {
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         Some("it is saved as UTF-16; save it as UTF-8")
     } else if bytes.contains(&0) {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Device, Source};
 use crate::conf::gres::{MAX_DEVICES, link_position};
-use crate::conf::{MAX_BYTES, load_file};
+use crate::conf::{MAX_BYTES, encoding_fault, load_file};
 
 /// The one beside `slurm_conf`, if there is one.
 pub fn beside(slurm_conf: &Path) -> Option<PathBuf> {
@@ -18,6 +18,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<Device>, String> {
 pub fn parse(bytes: &[u8]) -> Result<Vec<Device>, String> {
     if bytes.len() > MAX_BYTES {
         return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20));
+    }
+    if let Some(fault) = encoding_fault(bytes) {
+        return Err(fault.into());
     }
     let text = String::from_utf8_lossy(bytes);
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);

@@ -3,8 +3,9 @@
 use std::env;
 
 use super::grant::{self, Holding};
-use super::{Role, Settings, State, detect, state, tell};
-use crate::devices::{Gpu, Report, Verdict};
+use super::survey::detect_hardware;
+use super::{Role, Settings, State, state, tell};
+use crate::devices::{Gpu, Inventory, Report, Verdict};
 use crate::record::grant::{Event, Grant, Phase};
 use crate::slurm::log;
 use crate::slurm::spank::{Job, actions};
@@ -87,20 +88,19 @@ impl Role {
     }
 }
 
-/// A card that was absent when slurmd started may be back, which only detection can show.
+/// A card that was absent when slurmd started may be back, which only detection can show. The
+/// prolog may lack slurmd's library path, and a lesser source cannot clear a card.
 fn has_recovered(state: &mut State, report: &Report) -> bool {
-    if state.inventory.detection.fake.is_some() {
+    let old = &state.inventory;
+    if old.detection.sources.is_empty() || old.detection.fake.is_some() {
         return false;
     }
-    let mut inventory = state.inventory.clone();
-    inventory.detection = detect(Some(&state.slurm_conf));
-    inventory.remember(&state.inventory.slots);
-    let confirmed = |report: &Report| {
-        report.devices.iter().filter(|gpu| gpu.verdict == Verdict::Ok && gpu.bus.is_some()).count()
-    };
-    let recovered = confirmed(&inventory.judge()) > confirmed(report);
+    let mut new = Inventory { detection: detect_hardware(&old.detection.root), ..old.clone() };
+    new.remember(&old.slots);
+    let healthy = |report: &Report| report.devices.iter().filter(|gpu| gpu.verdict == Verdict::Ok).count();
+    let recovered = new.detection.sources == old.detection.sources && healthy(&new.judge()) > healthy(report);
     if recovered {
-        state.inventory = inventory;
+        state.inventory = new;
     }
     recovered
 }

@@ -61,17 +61,21 @@ pub fn detect(slurm_conf: Option<&Path>) -> Detection {
     if let Some(fake) = slurm_conf.and_then(fake::beside) {
         return Detection::from_fake(&fake);
     }
-    let root = env::var_os("GRESGATE_SYSROOT").map_or_else(|| "/".into(), PathBuf::from);
-    let mut detection = Detection::new(&root);
+    detect_hardware(&env::var_os("GRESGATE_SYSROOT").map_or_else(|| "/".into(), PathBuf::from))
+}
+
+/// `root` holds `dev`, `proc` and `sys`.
+pub(super) fn detect_hardware(root: &Path) -> Detection {
+    let mut detection = Detection::new(root);
     let by_nvml = || {
         let cards = nvml::cards().map_err(|error| error.to_string())?;
-        Ok(cards.map(|cards| nvidia::devices(&root, Source::Nvml, &cards)))
+        Ok(cards.map(|cards| nvidia::devices(root, Source::Nvml, &cards)))
     };
     detection.add(Source::Nvml, ask(MAX_NVML_WAIT, by_nvml));
     if detection.sources.is_empty() {
-        detection.add(Source::Procfs, ask(MAX_KERNEL_WAIT, || nvidia::detect_procfs(&root)));
+        detection.add(Source::Procfs, ask(MAX_KERNEL_WAIT, || nvidia::detect_procfs(root)));
     }
-    detection.add(Source::Sysfs, ask(MAX_KERNEL_WAIT, || Ok(detect_drm(&root))));
+    detection.add(Source::Sysfs, ask(MAX_KERNEL_WAIT, || Ok(detect_drm(root))));
     detection
 }
 

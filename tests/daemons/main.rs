@@ -5,8 +5,8 @@
 mod support;
 
 mod demo;
+mod node;
 mod nodes_over_tasks;
 mod registrations;
-mod node;
 mod sandbox;
 mod views;

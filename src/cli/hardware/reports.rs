@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Result;
 use crate::conf::{Conf, Entry};
-use crate::devices::{Report, Verdict};
+use crate::devices::Report;
 use crate::hostlist::HostList;
 use crate::node::{Settings, Site, State, Survey};
 use crate::record::grant::{Event, FILE, Published, Record};
@@ -59,11 +59,10 @@ impl Reports {
         let own = is_other.then(|| Survey::new(&state.slurm_conf).ok()).flatten();
         let survey = own.as_ref().unwrap_or(&self.survey);
         let report = survey.inventory(node, state.gres.as_deref(), &state.inventory.slots)?.judge();
-        // A card that is lost can hang NVML, and the quick look still finds that card.
-        let saved = (report.verdict == Verdict::Unverified).then(|| state.inventory.judge());
-        Ok(saved
-            .filter(|saved| saved.verdict.is_fault() && saved.configured == report.configured)
-            .unwrap_or(report))
+        // A lost card can hang NVML, and our library path may not be slurmd's.
+        let saved = state.inventory.judge();
+        let knows_less = saved.sources.iter().any(|source| !report.sources.contains(source));
+        Ok(if knows_less && saved.configured == report.configured { saved } else { report })
     }
 
     /// The best that is known of `node`, whose `extra` field is given.

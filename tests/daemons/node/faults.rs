@@ -131,11 +131,17 @@ fn a_configless_node_is_checked() {
         .stdout
         .lines()
         .find_map(|line| Some(line.strip_prefix("SlurmctldPort")?.split_once("= ")?.1.to_owned()));
-    let mut command = lab.root().command("slurmd");
-    command
-        .env_remove("SLURM_CONF")
-        .args(["-D", "-N", "n1", "--conf-server"])
-        .arg(format!("127.0.0.1:{}", port.unwrap()));
-    let _slurmd = Slurmd(command.stdout(Stdio::null()).spawn().unwrap());
+    // Until it has its configuration, slurmd knows only munge's usual socket.
+    let script = format!(
+        "mount -t tmpfs tmpfs /run && mkdir /run/munge && ln -s {} /run/munge/munge.socket.2 && \
+         exec slurmd -D -N n1 --conf-server 127.0.0.1:{}",
+        lab.path("run/munge").display(),
+        port.unwrap()
+    );
+    let mut command = lab.root().command("unshare");
+    command.env_remove("SLURM_CONF").args(["--mount", "sh", "-c", &script]);
+    let _slurmd =
+        Slurmd(command.stderr(fs::File::create(lab.path("log/fetch.log")).unwrap()).spawn().unwrap());
     assert_eq!(grant(&lab, "n1", "--exclusive")["verdict"], "ok");
+    assert!(lab.read("spool/n1/gresgate/n1.json").contains("conf-cache/slurm.conf"));
 }
