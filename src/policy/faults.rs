@@ -47,7 +47,7 @@ fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = name.to_lowercase();
     let distance = |other: &str| match strsim::damerau_levenshtein(&name, &other.to_lowercase()) {
         close if close <= name.len().div_ceil(4) => Some(close),
-        far => (name.len() > 2 && other.starts_with(&name)).then_some(far),
+        _ => (name.len() > 2 && other.starts_with(&name)).then_some(usize::MAX),
     };
     known
         .iter()

@@ -8,3 +8,4 @@ mod gres;
 mod hardware;
 mod hostlist;
 mod parse;
+mod policy;

@@ -352,14 +352,23 @@ impl<'d> Compiler<'d> {
                     );
                 }
                 self.uses.codes.extend(name.code);
-                if name.source != Source::Group {
-                    return Some(self.push(Node::Given(group.view, name.fields), Type::Bool));
-                }
-                let asked = self.push(Node::Fact(group.view, Fact::Gpus(Measure::Asked)), Type::Int);
-                let none = self.int(0);
-                Some(self.push(Node::CompareInts(Relation::Greater, asked.id, none.id), Type::Bool))
+                Some(self.given(group.view, name))
             }
         }
+    }
+
+    fn given(&mut self, view: View, name: &Name) -> Typed {
+        let node = match name.source {
+            Source::Group => {
+                let asked = self.push(Node::Fact(view, Fact::Gpus(Measure::Asked)), Type::Int);
+                Node::CompareInts(Relation::Greater, asked.id, self.int(0).id)
+            }
+            // Slurm keeps these two options in one field.
+            Source::Fact(Fact::MemoryPerNode) => Node::Fact(view, Fact::GivesMemoryPerNode),
+            Source::Fact(Fact::MemoryPerCpu) => Node::Fact(view, Fact::GivesMemoryPerCpu),
+            _ => Node::Given(view, name.fields),
+        };
+        self.push(node, Type::Bool)
     }
 
     /// `old(expr)` and `request(expr)`: `expr` with another job in the place of `job`.

@@ -70,6 +70,10 @@ impl<'a> Scope<'a> {
             Fact::MemoryPerNode => each(self.memory(view)?, asked()?.nodes),
             Fact::MemoryPerCpu => each(self.memory(view)?, self.cpus(view)?),
             Fact::MemoryPerGpu => each(self.memory(view)?, asked()?.gpus),
+            Fact::GivesMemoryPerNode | Fact::GivesMemoryPerCpu => {
+                let is_per_cpu = matches!(job.memory, Some(Memory::PerCpu(_)));
+                Value::Bool(job.given(Field::Memory) && is_per_cpu == (fact == Fact::GivesMemoryPerCpu))
+            }
             Fact::AllMemory => Value::Bool(asked()?.memory == Some(0)),
             Fact::TimeLimit => {
                 minutes(self.demand(view, |demand| demand.time)?.unwrap_or(TimeLimit::Unlimited))

@@ -53,6 +53,8 @@ pub enum Fact {
     MemoryPerCpu,
     MemoryPerGpu,
     AllMemory,
+    GivesMemoryPerNode,
+    GivesMemoryPerCpu,
     TimeLimit,
     TimeMin,
     Exclusive,

@@ -56,6 +56,7 @@ impl Edit<'_> {
             Fact::GpusPerNode(_) => gpus::replace(job, Field::TresPerNode, amount)?,
             Fact::Gres => gpus::edit_others(job, action, text)?,
             Fact::Nodes if *action == Action::AtLeast => put!(job, MinNodes, min_nodes = Some(count)),
+            Fact::Nodes if *action == Action::AtMost => put!(job, MaxNodes, max_nodes = Some(count)),
             Fact::Nodes => {
                 put!(job, MinNodes, min_nodes = Some(count)) | put!(job, MaxNodes, max_nodes = Some(count))
             }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 pub use targets::{Kind, TARGETS, VERBS, Verb};
 
 use super::eval::{Evaluator, Id};
-use super::facts::{Fact, View, minutes};
+use super::facts::{Fact, Scope, View, minutes};
 use super::value::{Evaluated, Value, fault};
 use crate::cluster::Text;
 use crate::gres;
@@ -68,7 +68,7 @@ impl Rewrite {
         if matches!(self.action, Action::AtLeast | Action::AtMost) {
             let now = match earlier {
                 Some(at) => edits[at].number,
-                None => evaluator.scope.read(View::Job, self.fact)?.int(),
+                None => self.bounded(evaluator.scope)?,
             };
             if if self.action == Action::AtMost { now <= value.int() } else { now >= value.int() } {
                 return Ok(());
@@ -90,6 +90,15 @@ impl Rewrite {
             edits.swap_remove(at);
         }
         Ok(())
+    }
+
+    /// The value that a clamp holds against its bound. Of a range of nodes, that is the nearer end.
+    #[inline]
+    fn bounded(&self, scope: &Scope) -> Evaluated<i64> {
+        match scope.job(View::Job).max_nodes {
+            Some(most) if self.fact == Fact::Nodes && self.action == Action::AtMost => Ok(most.into()),
+            _ => scope.read(View::Job, self.fact).map(Value::int),
+        }
     }
 
     /// A rewrite of an update has only the user's rights, and Slurm drops the rest of an update that

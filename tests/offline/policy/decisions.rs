@@ -1,0 +1,197 @@
+//! The order of rules, exemptions, audit mode and failures.
+
+use gresgate::job::Submission;
+use gresgate::policy::{Code, Outcome, Policy, decide, explain};
+use serde_json::json;
+
+use super::{User, alice, cluster, fired, judge, policy, submit, update};
+
+const SHORT: &str = "
+[[rule]]
+name = 'short'
+when = 'job.time_limit > \"1:00:00\"'
+deny = '{job.time_limit} is too long for {job.name}'
+help = 'ask for -t 60'
+";
+
+fn lasting(minutes: u32) -> Submission {
+    submit(json!({ "time_limit": { "minutes": minutes }, "name": "a\n%s\u{1b}" }))
+}
+
+#[test]
+fn a_refusal_names_its_rule_fits_its_code_and_keeps_text_as_text() {
+    let decision = judge(&policy(SHORT), &lasting(61));
+    assert_eq!(decision.outcome, Outcome::Reject(Code::Time));
+    assert_eq!(
+        decision.message,
+        "gresgate: job refused: 1:01:00 is too long for a\\n%s\\u{1b} (rule short)\nhelp: ask for -t 60"
+    );
+    assert_eq!(judge(&policy(SHORT), &lasting(60)), Default::default());
+}
+
+#[test]
+fn refusals_see_the_final_job_wherever_they_stand() {
+    let policy = policy(&format!(
+        "{SHORT}[[rule]]\nname = 'double'\nset.time_limit = '{{job.time_limit * 2}}'\nwarn = 'was {{request.time_limit}}'"
+    ));
+    assert_eq!(fired(&policy, &judge(&policy, &lasting(31))), ["double: Rewrite", "short: Deny"]);
+    assert_eq!(judge(&policy, &lasting(30)).message, "gresgate: was 0:30:00 (rule double)");
+}
+
+#[test]
+fn each_partition_and_each_qos_is_judged() {
+    let policy = policy(
+        "[[rule]]\nname = 'r'\nwhen = 'job.partition == \"mixed\" && job.qos == \"high\"'\ndeny = '{job.partition} {job.qos}'",
+    );
+    let decision = judge(&policy, &submit(json!({ "partitions": "cpu,closed", "qos": "low,high,mid" })));
+    assert_eq!(
+        (decision.outcome, decision.message.contains("mixed high")),
+        (Outcome::Reject(Code::Qos), true)
+    );
+    assert_eq!(
+        judge(&policy, &submit(json!({ "partitions": "cpu,ampere", "qos": "high" }))).outcome,
+        Outcome::Accept
+    );
+}
+
+#[test]
+fn a_job_with_no_partition_left_is_refused_unless_it_gets_one() {
+    let empties = "[[rule]]\nname = 'drop'\nremove.partitions = 'cpu'\n[[rule]]\nname = 'r'\nwhen = 'job.partition != \"mixed\"'\ndeny = 'x'\n";
+    let decision = judge(&policy(empties), &submit(json!({})));
+    assert_eq!(
+        (decision.outcome, decision.message.contains("(rule drop)")),
+        (Outcome::Reject(Code::Partition), true)
+    );
+    let refills = policy(&format!("{empties}[[rule]]\nname = 'fill'\ndefault.partitions = 'mixed'"));
+    assert_eq!(judge(&refills, &submit(json!({}))).outcome, Outcome::Accept);
+}
+
+#[test]
+fn root_is_exempt_from_the_sites_rules_but_not_from_the_built_in_one() {
+    let root = |submission| Submission { privileged: true, ..submission };
+    assert_eq!(judge(&policy(SHORT), &root(lasting(61))).outcome, Outcome::Accept);
+    let strict = policy(&format!("exempt_root = false\n{SHORT}"));
+    assert_eq!(judge(&strict, &root(lasting(61))).outcome, Outcome::Reject(Code::Time));
+    assert_eq!(
+        judge(&strict, &root(update(json!({}), json!({ "time_limit": "unlimited" })))).outcome,
+        Outcome::Accept
+    );
+
+    let excess = root(submit(json!({ "min_nodes": 2, "tasks": 1 })));
+    assert_eq!(judge(&Policy::builtin(), &excess).outcome, Outcome::Reject(Code::Tasks));
+    let warned = judge(&policy("nodes_over_tasks = 'warn'"), &excess);
+    assert_eq!((warned.outcome, warned.message.contains("more nodes than tasks")), (Outcome::Accept, true));
+}
+
+#[test]
+fn audit_mode_records_what_would_happen_and_changes_nothing() {
+    let text = format!("mode = 'audit'\n{SHORT}[[rule]]\nname = 'long'\ndefault.time_limit = '2:00:00'");
+    let (policy, submission) =
+        (policy(&text), submit(json!({ "partitions": "ampere", "min_nodes": 2, "tasks": 1 })));
+    let decision = judge(&policy, &submission);
+    assert_eq!(
+        fired(&policy, &decision),
+        ["long: would Rewrite", "nodes-over-tasks: would Deny", "short: would Deny"]
+    );
+    assert_eq!(
+        (decision.outcome, decision.rewritten, decision.message.as_str()),
+        (Outcome::Accept, None, "")
+    );
+    assert_eq!(judge(&policy.enforced(), &submission).outcome, Outcome::Reject(Code::Tasks));
+}
+
+#[test]
+fn an_audited_rewrite_does_not_save_a_job_from_an_enforced_refusal() {
+    let policy =
+        policy(&format!("{SHORT}[[rule]]\nname = 'cut'\nmode = 'audit'\nclamp.time_limit.max = '30'"));
+    assert_eq!(fired(&policy, &judge(&policy, &lasting(61))), ["short: Deny", "cut: would Rewrite"]);
+}
+
+#[test]
+fn a_rule_that_fails_refuses_unless_the_policy_says_otherwise() {
+    let text = format!("[[rule]]\nname = 'bad'\nset.nice = '{{1 / job.gpus.asked}}'\n{SHORT}");
+    let (strict, lenient) = (policy(&text), policy(&format!("on_error = 'accept'\n{text}")));
+    let decision = judge(&strict, &lasting(10));
+    assert_eq!(
+        (decision.outcome, fired(&strict, &decision)),
+        (Outcome::Reject(Code::Access), vec!["bad: Error".into()])
+    );
+    assert_eq!(
+        judge(&strict, &lasting(61)).outcome,
+        Outcome::Reject(Code::Time),
+        "a refusal has better words"
+    );
+    assert_eq!(judge(&lenient, &lasting(10)).outcome, Outcome::Accept);
+    assert_eq!(fired(&lenient, &judge(&lenient, &lasting(61))), ["bad: Error", "short: Deny"]);
+}
+
+#[test]
+fn only_a_rule_that_needs_an_unknown_fact_waits_for_it() {
+    let policy = policy(
+        "[[rule]]\nname = 'r'\nwhen = '!(\"staff\" in user.groups) && job.nodes > 1 || job.tasks > 2 && job.gpus.max > 1'\ndeny = 'x'",
+    );
+    let outcome = |cluster, owner: &User, fields| decide(&policy, cluster, &submit(fields), owner).outcome;
+    assert!(policy.needs_identity());
+    assert_eq!(outcome(None, &User(None), json!({})), Outcome::Accept);
+    assert_eq!(outcome(None, &User(None), json!({ "min_nodes": 2 })), Outcome::Retry);
+    assert_eq!(outcome(None, &alice(), json!({ "min_nodes": 2 })), Outcome::Accept);
+    assert_eq!(outcome(None, &alice(), json!({ "tasks": 3 })), Outcome::Retry);
+}
+
+#[test]
+fn a_job_from_before_a_rule_can_be_held_and_renamed_but_not_otherwise_changed() {
+    let more = "[[rule]]\nname = 'cut'\nclamp.time_limit.max = '30'\non = 'update'\n\
+                [[rule]]\nname = 'polite'\nwhen = 'job.name == \"rude\"'\ndeny = 'x'";
+    let old = json!({ "time_limit": { "minutes": 500 } });
+    let with_cut = policy(&format!("{SHORT}{more}"));
+    for changes in [json!({}), json!({ "name": "new" }), json!({ "comment": "new" })] {
+        assert_eq!(judge(&with_cut, &update(old.clone(), changes)), Default::default());
+    }
+    assert_eq!(
+        fired(&with_cut, &judge(&with_cut, &update(old.clone(), json!({ "name": "rude" })))),
+        ["polite: Deny"]
+    );
+    let refused = judge(&policy(SHORT), &update(old, json!({ "qos": "high" })));
+    assert!(refused.message.starts_with("gresgate: update refused: "), "{}", refused.message);
+}
+
+#[test]
+fn a_named_value_can_be_asked_of_the_old_job() {
+    let policy = policy(
+        "[let]\nbig = 'job.nodes > 2'\n[[rule]]\nname = 'r'\non = 'update'\nwhen = 'big && !old(big)'\ndeny = 'from {old.nodes}'",
+    );
+    let grows =
+        |from: u32| judge(&policy, &update(json!({ "min_nodes": from }), json!({ "min_nodes": 4 }))).message;
+    assert_eq!((grows(1).contains("from 1"), grows(3).as_str()), (true, ""));
+}
+
+#[test]
+fn explain_shows_values_and_changes_and_agrees_with_decide() {
+    let policy = policy(&format!(
+        "{SHORT}[[rule]]\nname = 'long'\nwhen = 'job.partition == \"ampere\"'\ndefault.time_limit = '2:00:00'"
+    ));
+    let submission = submit(json!({ "partitions": "cpu,ampere" }));
+    let (decision, steps) = explain(&policy, Some(&cluster()), &submission, &alice());
+    assert_eq!(decision, judge(&policy, &submission));
+    let steps = serde_json::to_value(steps).unwrap();
+    assert_eq!(steps[0]["values"], json!([["job.partition", "\"ampere\""]]));
+    assert_eq!(
+        steps[0]["changes"],
+        json!([{ "field": "time_limit", "before": "UNLIMITED (not given)", "after": "2:00:00" }])
+    );
+    assert_eq!(
+        (&steps[1]["rule"], &steps[1]["values"]),
+        (&json!("short"), &json!([["job.time_limit", "2:00:00"]]))
+    );
+}
+
+#[test]
+fn the_partitions_and_models_of_a_policy_are_known() {
+    let policy = policy(
+        "[tables.t]\np1 = 1\n[[rule]]\nname = 'r'\nadd.partitions = 'p2,p3'\nrename.gpu_type = { m1 = 'm2' }\n\
+         when = 'job.partition in tables.t || \"p4\" in job.partitions || job.gpus.by_type.m3.max > 0 || job.name == \"x\"'\n\
+         [[rule]]\nuse = 'route-by-gpu-type'\nto = { m4 = 'p5' }\notherwise = 'p6'",
+    );
+    assert_eq!(Vec::from_iter(&policy.mentions().partitions), ["p1", "p2", "p3", "p4", "p5", "p6"]);
+    assert_eq!(Vec::from_iter(&policy.mentions().gpu_types), ["m1", "m2", "m3", "m4"]);
+}
