@@ -7,5 +7,6 @@ mod gres;
 #[path = "../common/hardware.rs"]
 mod hardware;
 mod hostlist;
+mod mock;
 mod parse;
 mod policy;
