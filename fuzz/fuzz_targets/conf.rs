@@ -36,7 +36,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 /// What follows a form feed is the file that every `Include` names.
 fn read(bytes: &[u8]) -> Result<Conf, Error> {
     let root = Path::new("/etc/slurm.conf");
-    let (first, included) = bytes.split_at(bytes.iter().position(|&byte| byte == 0x0c).unwrap_or(bytes.len()));
+    let (first, included) =
+        bytes.split_at(bytes.iter().position(|&byte| byte == 0x0c).unwrap_or(bytes.len()));
     Conf::read_with(root, &|path| Ok(if path == root { first } else { included }.to_vec()))
 }
 

@@ -117,6 +117,7 @@ static void site_rules(void)
 	CHECK(queued.request.time_limit == 240);
 	CHECK(!strcmp(queued.request.tres_per_node, GPU "a100:1"));
 	CHECK(!strcmp(queued.request.comment, "a GPU job named rewritten"));
+	CHECK(!strcmp(queued.request.features, "ib&gpu"));
 
 	job_desc_msg_t request = change();
 	set(&request.tres_per_node, GPU "h100:2");

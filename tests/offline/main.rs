@@ -3,10 +3,13 @@
 mod audit;
 mod devices;
 mod diag;
+mod format1;
 mod gres;
 #[path = "../common/hardware.rs"]
 mod hardware;
 mod hostlist;
+mod limits;
 mod mock;
 mod parse;
 mod policy;
+mod saving;

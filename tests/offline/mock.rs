@@ -115,6 +115,17 @@ fn slurmctld_without_a_policy() {
 }
 
 #[test]
+fn slurmctld_with_a_policy() {
+    let site = Site::new();
+    site.write("gresgate.toml", include_str!("../mock/gresgate.toml"));
+    let decisions = run_controller(&site, &["policy"]);
+    let fired = |rule: &str| {
+        decisions.iter().filter(|record| record["rules"].as_array().unwrap().contains(&json!(rule))).count()
+    };
+    assert!(fired("few-h100") >= 2 && fired("echo") > 100, "{} {}", fired("few-h100"), fired("echo"));
+}
+
+#[test]
 fn a_client() {
     let site = Site::new();
     site.run(&["client.c"], &[]);
