@@ -36,6 +36,8 @@ impl Command {
             write(&share.join(path), &script)?;
         }
 
+        let schema = serde_json::to_string_pretty(&crate::policy::schema())? + "\n";
+        write(&share.join("gresgate/gresgate.schema.json"), schema.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
 }
