@@ -5,8 +5,10 @@
 mod support;
 
 mod demo;
+mod doctor;
 mod node;
 mod nodes_over_tasks;
 mod registrations;
 mod sandbox;
+mod trial;
 mod views;

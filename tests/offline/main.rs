@@ -12,4 +12,6 @@ mod limits;
 mod mock;
 mod parse;
 mod policy;
+mod replay;
 mod saving;
+mod schema;

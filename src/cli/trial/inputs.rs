@@ -1,0 +1,48 @@
+//! Finds the policy, the site and the records that a subcommand works on.
+
+use std::path::{Path, PathBuf};
+
+use super::Result;
+use crate::cli::check;
+use crate::conf::{self, Conf};
+use crate::policy::Policy;
+use crate::record::place::{self, POLICY};
+
+/// The policy that is named, or else the one beside slurm.conf.
+pub fn policy_path(named: Option<&Path>, slurm_conf: Option<&Path>) -> PathBuf {
+    let slurm_conf = || slurm_conf.map_or_else(conf::slurm_conf_path, Path::to_owned);
+    named.map_or_else(|| slurm_conf().with_file_name(POLICY), Path::to_owned)
+}
+
+pub fn read_policy(path: &Path) -> Result<Policy> {
+    check::read(path)?.map_err(|faults| {
+        check::show(&faults);
+        format!("{} has errors", path.display()).into()
+    })
+}
+
+/// The configuration that is named, or else this machine's slurm.conf.
+pub fn read_site(named: Option<&Path>) -> Result<Conf> {
+    let path = named.map_or_else(conf::slurm_conf_path, Path::to_owned);
+    let site = Conf::read(&path).map_err(|error| match named {
+        None if error.is_absent() => {
+            format!("{error}\nhelp: set SLURM_CONF, or name a configuration with --conf")
+        }
+        _ => error.to_string(),
+    })?;
+    if site.partitions().next().is_none() {
+        return Err(format!("{} has no PartitionName line", path.display()).into());
+    }
+    Ok(site)
+}
+
+/// The configuration that the policy at `path` names for its tests.
+pub fn test_cluster(policy: &Policy, path: &Path) -> Option<PathBuf> {
+    policy.test_cluster.as_ref().map(|cluster| path.with_file_name("").join(cluster))
+}
+
+/// The folder of the controller's records.
+pub fn records(named: Option<&Path>, slurm_conf: Option<&Path>) -> Result<PathBuf> {
+    let slurm_conf = slurm_conf.map_or_else(conf::slurm_conf_path, Path::to_owned);
+    Ok(named.map_or_else(|| place::find_records(&slurm_conf), |folder| Ok(folder.to_owned()))?)
+}

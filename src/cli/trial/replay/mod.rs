@@ -1,0 +1,184 @@
+//! `gresgate replay`.
+
+mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use self::report::{Example, Kind, Report};
+use super::{Result, inputs, options};
+use crate::cli::{Outcome, output};
+use crate::cluster::{Cluster, Text};
+use crate::job::{Job, Submission};
+use crate::policy::{self, Decision, Policy, Verdict};
+use crate::record::decision::{self, Decisions, Record};
+use crate::record::log::{Fault, Reader, with_rotated};
+
+/// More lines that cannot be read are only counted.
+const FAULTS_SHOWN: u64 = 20;
+
+/// Say what another policy would have done to recorded submissions
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The policy to try
+    #[arg(long)]
+    policy: PathBuf,
+    /// Treat the rules that are in audit mode as enforced
+    #[arg(long)]
+    enforce: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Plain or gzipped logs, or a folder of them [default: the controller's]
+    #[arg(value_name = "LOG")]
+    logs: Vec<PathBuf>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let policy = inputs::read_policy(&self.policy)?;
+        let policy = if self.enforce { policy.enforced() } else { policy };
+        let mut decisions = Decisions::new(Reader::new(self.files()?)?);
+        // It draws only on a terminal.
+        let progress = ProgressBar::new(decisions.reader.total_bytes())
+            .with_style(ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?);
+        let (mut report, mut file_failed) = (Report::default(), false);
+        while let Some(next) = decisions.next() {
+            match next {
+                Ok((record, cluster)) => replay(record, cluster.as_deref(), &policy, &mut report),
+                Err(fault) => {
+                    report.unreadable += 1;
+                    file_failed |= matches!(fault, Fault::File(_));
+                    if report.unreadable <= FAULTS_SHOWN || matches!(fault, Fault::File(_)) {
+                        progress.suspend(|| output::note(fault));
+                    }
+                }
+            }
+            if report.total % 1024 == 0 {
+                progress.set_position(decisions.reader.read_bytes());
+            }
+        }
+        progress.finish_and_clear();
+        if self.json {
+            output::json(&report)?;
+        } else {
+            report.print()?;
+        }
+        let nothing_readable = report.total == 0 && report.unreadable > 0;
+        Ok(if file_failed || nothing_readable { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let all_in = |folder: &PathBuf| with_rotated(&folder.join(decision::FILE));
+        if self.logs.is_empty() {
+            return Ok(all_in(&inputs::records(None, None)?));
+        }
+        Ok(self
+            .logs
+            .iter()
+            .flat_map(|log| if log.is_dir() { all_in(log) } else { vec![log.clone()] })
+            .collect())
+    }
+}
+
+fn replay(mut record: Record, cluster: Option<&Cluster>, policy: &Policy, report: &mut Report) {
+    report.total += 1;
+    // The client sent that request again, and the answer to it has a record of its own.
+    if record.retry {
+        return;
+    }
+    let queued = record.rewritten.is_some().then(|| record.final_job());
+    let (job, update) = (std::mem::take(&mut record.job), record.update.take());
+    let submission = Submission { job, update, privileged: record.privileged };
+    let decision = policy::decide(policy, cluster, &submission, &record.owner);
+    let replayed = Replayed {
+        record: &record,
+        queued: queued.as_ref(),
+        submission: &submission,
+        policy,
+        decision: &decision,
+    };
+    let kind = match (record.outcome == decision::Outcome::Accept, decision.outcome) {
+        (_, policy::Outcome::Retry) => return report.undecided += 1,
+        (true, policy::Outcome::Reject(_)) => Kind::NewlyRefused,
+        (false, policy::Outcome::Accept) => Kind::NewlyAccepted,
+        (true, policy::Outcome::Accept) if replayed.jobs_differ() => Kind::RewrittenDifferently,
+        _ => return,
+    };
+    report.add(kind, &replayed.user(), &replayed.causes(kind), || replayed.example(kind));
+}
+
+/// A record beside what the new policy makes of it.
+struct Replayed<'a> {
+    record: &'a Record,
+    /// The job as it was rewritten at the time, if it was.
+    queued: Option<&'a Job>,
+    submission: &'a Submission,
+    policy: &'a Policy,
+    decision: &'a Decision,
+}
+
+impl Replayed<'_> {
+    /// The job as it was queued, and as it would be.
+    fn jobs(&self) -> [&Job; 2] {
+        [self.queued, self.decision.rewritten.as_deref()].map(|job| job.unwrap_or(&self.submission.job))
+    }
+
+    fn jobs_differ(&self) -> bool {
+        let [old, new] = self.jobs();
+        !std::ptr::eq(old, new) && old != new && !old.differences(new).is_empty()
+    }
+
+    fn user(&self) -> Text {
+        let by_number = || compact_str::format_compact!("{}", self.submission.job.uid);
+        self.record.owner.user.as_ref().map_or_else(by_number, |user| user.name.clone())
+    }
+
+    /// The rules that account for the difference.
+    fn causes(&self, kind: Kind) -> Vec<&str> {
+        let refuses = |verdict| matches!(verdict, Verdict::Deny | Verdict::Error);
+        let rewrites = |verdict| verdict == Verdict::Rewrite;
+        let mut rules = match kind {
+            Kind::NewlyRefused => self.new_rules(refuses),
+            Kind::NewlyAccepted => self.old_rules(refuses),
+            Kind::RewrittenDifferently => {
+                let (old, new) = (self.old_rules(rewrites), self.new_rules(rewrites));
+                let in_one = |rule: &&str| old.contains(rule) != new.contains(rule);
+                let in_one: Vec<_> = old.iter().chain(&new).copied().filter(in_one).collect();
+                // Where the same rules fire, any of them may have changed.
+                if in_one.is_empty() { new } else { in_one }
+            }
+        };
+        rules.sort_unstable();
+        rules.dedup();
+        rules
+    }
+
+    fn old_rules(&self, wanted: impl Fn(Verdict) -> bool) -> Vec<&str> {
+        let fired = self.record.rules.iter().zip(&self.record.verdicts);
+        let fired = fired.filter(|(rule, verdict)| wanted(**verdict) && !self.record.audited.contains(rule));
+        fired.map(|(rule, _)| rule.as_str()).collect()
+    }
+
+    fn new_rules(&self, wanted: impl Fn(Verdict) -> bool) -> Vec<&str> {
+        let fired = self.decision.fired.iter().filter(|fired| wanted(fired.verdict) && !fired.audit);
+        fired.map(|fired| self.policy.rule_names()[usize::from(fired.rule)].as_str()).collect()
+    }
+
+    fn example(&self, kind: Kind) -> Example {
+        let [old, new] = self.jobs();
+        let message = if kind == Kind::NewlyAccepted { &self.record.message } else { &self.decision.message };
+        Example {
+            kind,
+            time: self.record.time,
+            user: self.user(),
+            update_of: self.submission.update.as_ref().map(|update| update.job_id),
+            request: options::line(&self.submission.job),
+            rules: self.causes(kind).into_iter().map(Text::from).collect(),
+            changes: if kind == Kind::RewrittenDifferently { options::changes(old, new) } else { Vec::new() },
+            message: message.clone(),
+        }
+    }
+}
