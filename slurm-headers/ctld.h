@@ -39,22 +39,28 @@ void assoc_mgr_get_default_qos_info(slurmdb_assoc_rec_t *association, slurmdb_qo
 void *pack_all_nodes(uint16_t flags, uid_t asker, uint16_t protocol);
 void *pack_all_part(uint16_t flags, uid_t asker, uint16_t protocol);
 void *show_resv(uid_t asker, uint16_t protocol);
-
-/* Each frees a buffer and returns its bytes. A release has one of the two. */
-void *xfer_buf_data(void *buffer);
-void *xfer_buf_data_ptr(void **buffer);
 #else
 void pack_all_node(char **bytes, int *size, uint16_t flags, uid_t asker, uint16_t protocol);
 void pack_all_part(char **bytes, int *size, uint16_t flags, uid_t asker, uint16_t protocol);
 void show_resv(char **bytes, int *size, uid_t asker, uint16_t protocol);
 #endif
 
+/* Adds one job to a buffer. */
+void pack_job(void *record, uint16_t flags, void *buffer, uint16_t protocol, uid_t asker, bool qos_locked);
+
 /* The size of a block from Slurm's allocator. */
 size_t slurm_xsize(void *block);
 
 /* A buffer owns its bytes. */
 void *slurm_create_buf(char *bytes, uint32_t size);
+void *slurm_init_buf(uint32_t size);
 void slurm_free_buf(void *buffer);
+void slurm_pack32(uint32_t number, void *buffer);
+void slurm_pack_time(time_t time, void *buffer);
+
+/* Each frees a buffer and returns its bytes. A release has one of the two. */
+void *xfer_buf_data(void *buffer);
+void *xfer_buf_data_ptr(void **buffer);
 
 void slurm_msg_t_init(void *envelope);
 int unpack_msg(void *envelope, void *buffer);

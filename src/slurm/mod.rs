@@ -11,6 +11,7 @@ pub mod spank;
 pub mod symbol;
 pub mod text;
 pub mod thread;
+mod unpack;
 
 /// The raw bindings. See `build.rs` for how symbols are found.
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]

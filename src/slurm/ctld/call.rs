@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use nix::errno::Errno;
 
-use super::packed;
+use super::layout;
 use crate::cluster::Reservation;
 use crate::job::{Fields, Job, Submission};
 use crate::policy::{Code, Outcome};
@@ -80,7 +80,7 @@ impl Call<'_> {
     /// The nodes, partitions and reservations as RPCs would give them, but for what is allocated.
     pub fn layout(&self) -> Option<(Nodes, Partitions, Vec<Reservation>)> {
         // SAFETY: a hook runs under locks on the configuration, the nodes and the partitions.
-        unsafe { packed::layout() }
+        unsafe { layout::read() }
     }
 }
 

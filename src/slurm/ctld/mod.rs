@@ -2,7 +2,7 @@
 
 pub mod accounts;
 mod call;
-mod packed;
+mod layout;
 pub mod reservations;
 
 pub use call::{Call, return_code};

@@ -1,23 +1,24 @@
-//! The cluster's layout without an RPC: slurmctld packs its answers, and its library unpacks them.
+//! Public structs from slurmctld's private ones, without an RPC: slurmctld packs the answer that it
+//! would send, and its library unpacks it.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use super::reservations;
-use crate::cluster::Reservation;
-use crate::slurm::query::{Nodes, Partitions};
-use crate::slurm::{symbol, sys};
+use once_cell::sync::Lazy;
+
+use super::{symbol, sys};
 
 /// The answers that we read, by their numbers in the wire protocol.
 #[derive(Clone, Copy)]
-enum Kind {
+pub enum Kind {
+    Jobs = 2004,
     Nodes = 2008,
     Partitions = 2010,
     Reservations = 2025,
 }
 
 /// The wire protocol of 22.05 is 38, and each major release adds one.
-const PROTOCOL: u16 = (38
+pub const PROTOCOL: u16 = (38
     + cfg!(slurm_since = "23.02") as u16
     + cfg!(slurm_since = "23.11") as u16
     + cfg!(slurm_since = "24.05") as u16
@@ -27,26 +28,17 @@ const PROTOCOL: u16 = (38
     + cfg!(slurm_since = "26.05") as u16)
     << 8;
 
-const SHOW_ALL: u16 = sys::SHOW_ALL as u16;
-const ROOT: u32 = 0;
+/// Whom the answers are packed for, and how, so that nothing is hidden.
+pub const ROOT: u32 = 0;
+pub const SHOW_ALL: u16 = sys::SHOW_ALL as u16;
 
+/// The message whose body `pack` returns, or `None` if this Slurm is not as we know it.
+///
 /// # Safety
-/// This thread holds slurmctld's locks on the configuration, the nodes and the partitions.
-pub(super) unsafe fn layout() -> Option<(Nodes, Partitions, Vec<Reservation>)> {
-    // SAFETY: the caller's contract; each message unpacks to the type that reads it.
-    unsafe {
-        Some((
-            Nodes::from_raw(message(Kind::Nodes)?.cast()),
-            Partitions::from_raw(message(Kind::Partitions)?.cast()),
-            reservations::from_raw(message(Kind::Reservations)?.cast()),
-        ))
-    }
-}
-
-/// # Safety
-/// As for [`layout`].
-unsafe fn message(kind: Kind) -> Option<*mut c_void> {
-    if !symbol::exists(c"unpack_msg") {
+/// `pack` returns the body of a message of `kind`, in a block from Slurm's allocator that is then ours.
+pub unsafe fn message(kind: Kind, pack: impl FnOnce() -> *mut c_char) -> Option<*mut c_void> {
+    static EXPORTED: Lazy<bool> = Lazy::new(|| symbol::exists(c"unpack_msg"));
+    if !*EXPORTED {
         return None;
     }
     let mut envelope = Envelope([0; _]);
@@ -55,7 +47,7 @@ unsafe fn message(kind: Kind) -> Option<*mut c_void> {
         sys::slurm_msg_t_init((&raw mut envelope).cast());
         envelope.address(kind as u16)?;
         let before = envelope.clone();
-        let bytes = pack(kind);
+        let bytes = pack();
         let buffer = sys::slurm_create_buf(bytes, sys::slurm_xsize(bytes.cast()) as u32);
         if buffer.is_null() {
             return None;
@@ -66,40 +58,48 @@ unsafe fn message(kind: Kind) -> Option<*mut c_void> {
     }
 }
 
-#[cfg(slurm_since = "24.05")]
-unsafe fn pack(kind: Kind) -> *mut c_char {
-    // SAFETY: the contract of `message`; the buffer is ours to take apart.
+/// Frees one of Slurm's buffers, and returns its bytes.
+///
+/// # Safety
+/// `buffer` is ours.
+pub unsafe fn bytes_of(mut buffer: *mut c_void) -> *mut c_char {
+    static BY_ADDRESS: Lazy<bool> = Lazy::new(|| symbol::exists(c"xfer_buf_data_ptr"));
+    // SAFETY: the caller's contract.
     unsafe {
-        let mut buffer = match kind {
-            Kind::Nodes => sys::pack_all_nodes(SHOW_ALL, ROOT, PROTOCOL),
-            Kind::Partitions => sys::pack_all_part(SHOW_ALL, ROOT, PROTOCOL),
-            Kind::Reservations => sys::show_resv(ROOT, PROTOCOL),
+        if *BY_ADDRESS { sys::xfer_buf_data_ptr(&mut buffer) } else { sys::xfer_buf_data(buffer) }.cast()
+    }
+}
+
+/// Has `read` look at a job as `scontrol show job` would get it. Asks neither disk nor name service.
+///
+/// # Safety
+/// `record` is a job of slurmctld's, and this thread holds the write lock on the jobs.
+pub unsafe fn queued_job<T>(
+    record: *mut c_void,
+    read: impl FnOnce(&sys::slurm_job_info_t) -> T,
+) -> Option<T> {
+    // SAFETY: the caller's contract. In every release a count and two times come before the jobs.
+    unsafe {
+        let pack = || {
+            let buffer = sys::slurm_init_buf(4096);
+            sys::slurm_pack32(1, buffer);
+            (0..2).for_each(|_| sys::slurm_pack_time(0, buffer));
+            sys::pack_job(record, SHOW_ALL, buffer, PROTOCOL, ROOT, false);
+            bytes_of(buffer)
         };
-        let by_address = symbol::exists(c"xfer_buf_data_ptr");
-        if by_address { sys::xfer_buf_data_ptr(&mut buffer) } else { sys::xfer_buf_data(buffer) }.cast()
+        let jobs = message(Kind::Jobs, pack)?.cast::<sys::job_info_msg_t>();
+        let found = (*jobs).job_array.as_ref().map(read);
+        sys::slurm_free_job_info_msg(jobs);
+        found
     }
 }
 
-#[cfg(not(slurm_since = "24.05"))]
-unsafe fn pack(kind: Kind) -> *mut c_char {
-    let (mut bytes, mut size) = (ptr::null_mut(), 0);
-    // SAFETY: the contract of `message`; both variables are valid for the call.
-    unsafe {
-        match kind {
-            Kind::Nodes => sys::pack_all_node(&mut bytes, &mut size, SHOW_ALL, ROOT, PROTOCOL),
-            Kind::Partitions => sys::pack_all_part(&mut bytes, &mut size, SHOW_ALL, ROOT, PROTOCOL),
-            Kind::Reservations => sys::show_resv(&mut bytes, &mut size, ROOT, PROTOCOL),
-        }
-    }
-    bytes
-}
-
-/// Room for a `slurm_msg_t`, ten times over. That struct is private and even minor releases change
+/// Room for a `slurm_msg_t`, four times over. That struct is private and even minor releases change
 /// it, so no offset is assumed: the fields are found by what Slurm itself writes, and if that is
 /// not just as expected the caller does without.
 #[derive(Clone)]
 #[repr(C, align(16))]
-struct Envelope([u8; 8192]);
+struct Envelope([u8; 2048]);
 
 impl Envelope {
     /// Sets the message's kind and protocol, the only two 16-bit neighbours that start as "no value".
