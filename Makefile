@@ -2,7 +2,7 @@
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test test-releases test-metrics bench lint
+.PHONY: help demo test test-releases test-metrics bench soak lint
 
 help: ## List the targets
 	@grep -h '^[a-z-]*:.*##' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "make %-14s %s\n", $$1, $$2 }'
@@ -28,6 +28,10 @@ bench: ## Run the benchmarks, or only the one named BENCH
 test-metrics: ## Check the metrics and the alert rules with promtool (Debian: prometheus)
 	cargo build --locked
 	scripts/check-metrics
+
+soak: ## Flood each release's slurmctld while the policy changes and the daemon is killed
+	@scripts/setup lab
+	scripts/on all scripts/soak
 
 lint: ## Run rustfmt, clippy and shellcheck
 	@scripts/setup lint

@@ -4,11 +4,18 @@
 
 mod support;
 
+mod accounting;
+mod controllers;
+mod decisions;
 mod demo;
+mod disks;
 mod doctor;
 mod node;
 mod nodes_over_tasks;
 mod registrations;
+mod reload;
+mod routes;
 mod sandbox;
+mod soak;
 mod trial;
 mod views;

@@ -27,7 +27,7 @@ fn registrations_and_changes_of_gres_are_logged() {
     lab.stop_controller();
     lab.write("nodes.conf", &lab.read("nodes.conf").replace("gpu:h100:2", "gpu:h100:3"));
     lab.start_controller();
-    lab.wait_log("slurmctld", "node n1 changed GRES to gpu:a100:2,gpu:h100:3 (was gpu:a100:2,gpu:h100:2)");
+    lab.wait_log("slurmctld", "node n2 changed GRES to gpu:a100:2,gpu:h100:3 (was gpu:a100:1,gpu:h100:2)");
     lab.launch_node("n1");
     let record = lab.wait_record(NODES, |record| record["invalid"].is_string());
     assert!(record["invalid"].as_str().unwrap().contains("count"), "{record}");

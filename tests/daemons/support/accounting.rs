@@ -66,6 +66,8 @@ impl Accounting {
             command
         };
         Ran::of(mariadb("mariadb-install-db").args(["--force", "--skip-test-db"])).succeeds();
+        // With some versions of MariaDB's library, slurmdbd dies if it has to create its database.
+        fs::create_dir(data.join("slurm_acct_db")).unwrap();
         let mut command = mariadb("mariadbd");
         command.args(["--skip-grant-tables", "--skip-networking", "--socket"]).arg(&socket);
         let mariadb = self.mariadb.insert(Process::start(lab, "mariadb", &mut command));

@@ -1,0 +1,101 @@
+//! A rule sees the account and QOS that Slurm gives the job.
+
+use crate::support::{Accounting, DECISIONS, Lab, wait_until};
+
+const NODES: &str = "NodeName=n[1-2] CPUs=16 RealMemory=64000 Gres=gpu:a100:2,gpu:h100:2
+PartitionName=gpu Nodes=n[1-2] Default=YES State=UP
+PartitionName=special Nodes=n[1-2] State=UP";
+
+const POLICY: &str = r#"version = 1
+
+[[rule]]
+name = "tell"
+warn = "sees <{job.account}/{job.qos}>"
+
+[[rule]]
+name = "gpus-for-physics"
+when = 'job.gpus.min > 0 && job.account != "physics"'
+deny = "GPUs are for the account physics, and yours is <{job.account}>."
+"#;
+
+/// alice has three accounts, each with its QOS found another way. bob has none.
+const ASSOCIATIONS: [&str; 7] = [
+    "add cluster sandbox",
+    "add qos fast,slow,only",
+    "add account physics,chemistry,single",
+    "add user alice account=physics defaultaccount=physics qos=normal,fast,slow defaultqos=fast",
+    "add user alice account=chemistry partition=special qos=fast,slow defaultqos=slow",
+    "add user alice account=chemistry qos=normal,slow",
+    "add user alice account=single qos=only",
+];
+
+fn start(settings: &str) -> (Lab, Accounting) {
+    let mut accounting = Accounting::new();
+    let lab =
+        Lab::builder().nodes(NODES).policy(POLICY).conf(&accounting.conf("@DIR@")).conf(settings).create();
+    accounting.start(&lab);
+    for change in ASSOCIATIONS {
+        lab.root().run(&format!("sacctmgr -i {change}")).succeeds();
+    }
+    lab.start_controller();
+    (lab, accounting)
+}
+
+/// The account and QOS of a new job, which must be those that the rule saw.
+#[track_caller]
+fn resolved(lab: &Lab, user: &str, options: &str) -> String {
+    let ran = lab.user(user).sbatch(&format!("--hold {options}"));
+    let job = lab.root().run(&format!("scontrol show job {}", ran.job_id()));
+    let both = ["Account", "QOS"].map(|name| job.field(name).unwrap().replace("(null)", "")).join("/");
+    ran.says(&format!("sees <{both}>"));
+    both
+}
+
+#[test]
+fn defaults_resolve_as_slurm_resolves_them() {
+    let (lab, mut accounting) = start("AccountingStorageEnforce=associations,qos");
+    for (options, expected) in [
+        ("", "physics/fast"),
+        ("-p special", "physics/fast"),
+        ("--qos=slow", "physics/slow"),
+        ("-A chemistry", "chemistry/normal"),
+        ("-A Chemistry -p special", "chemistry/slow"),
+        ("-A single", "single/only"),
+    ] {
+        assert_eq!(resolved(&lab, "alice", options), expected, "{options}");
+    }
+    let job = lab.user("alice").sbatch("--hold -G1 -J first").job_id();
+    let record = lab.wait_record(DECISIONS, |record| record["job"]["name"] == "first");
+    assert_eq!(record["owner"]["default_account"], "physics");
+    assert_eq!(record["owner"]["default_qos"][0]["qos"], "fast");
+    lab.user("alice").run(&format!("scontrol update JobId={job} Account=chemistry")).fails();
+    assert_eq!(lab.job_field(job, "Account").unwrap(), "physics");
+
+    // Field scenario 2: a user without an account gets a verdict in plain words, and harms nobody.
+    lab.user("bob").sbatch("--hold -G1").fails().says("GPUs are for the account physics, and yours is <>");
+    lab.user("bob").sbatch("--hold").fails().says("Invalid account");
+
+    lab.root().run("sacctmgr -i modify user alice set defaultaccount=single").succeeds();
+    wait_until("the new default account", || !lab.user("alice").sbatch("--hold -G1").ok());
+    accounting.kill_slurmdbd();
+    assert_eq!(resolved(&lab, "alice", ""), "single/only");
+    crate::decisions::assert_replay_changes_nothing(&lab);
+}
+
+#[test]
+fn an_account_that_slurm_would_drop_is_not_believed() {
+    let (lab, _accounting) = start("");
+    assert_eq!(resolved(&lab, "alice", "-A nonsense"), "physics/fast");
+    assert_eq!(resolved(&lab, "alice", "-A single"), "single/only");
+    assert_eq!(resolved(&lab, "bob", ""), "/normal");
+    assert_eq!(resolved(&lab, "bob", "-A nonsense"), "nonsense/normal");
+    crate::decisions::assert_replay_changes_nothing(&lab);
+}
+
+#[test]
+fn without_accounting_there_are_no_defaults() {
+    let lab = Lab::builder().nodes(NODES).policy(POLICY).start();
+    assert_eq!(resolved(&lab, "bob", ""), "/");
+    lab.user("bob").sbatch("--hold -G1").fails().says("GPUs are for the account physics, and yours is <>");
+    assert_eq!(resolved(&lab, "bob", "-G1 -A Physics"), "physics/");
+}
