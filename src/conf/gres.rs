@@ -7,6 +7,8 @@ use super::{Conf, Error, Line, Load, load_file};
 
 /// The most device files on one line, and the most GPUs on one node.
 pub const MAX_DEVICES: usize = 1024;
+/// The most device files on all of one node's lines. A line without any counts as one.
+pub const MAX_NODE_FILES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct NodeGres<'a> {
@@ -39,7 +41,7 @@ pub fn read_with(slurm_conf: &Path, load: Load) -> Result<Conf, Error> {
 
 /// The lines that name `node`, and those that name no node.
 pub fn for_node<'a>(conf: &'a Conf, node: &str) -> Result<NodeGres<'a>, Error> {
-    let (mut own, mut general, mut resources) = (None, None, Vec::new());
+    let (mut own, mut general, mut resources, mut files) = (None, None, Vec::new(), 0);
     for line in &conf.lines {
         if line.list("NodeName")?.is_some_and(|nodes| !nodes.contains(node)) {
             continue;
@@ -50,10 +52,14 @@ pub fn for_node<'a>(conf: &'a Conf, node: &str) -> Result<NodeGres<'a>, Error> {
             own = line.get("AutoDetect").or(own);
         }
         if let Some(name) = line.get("Name") {
-            if resources.len() == 4 * MAX_DEVICES {
-                return Err(line.fault(format_args!("more than {} lines for one node", resources.len())));
+            let devices = devices(line)?;
+            files += devices.iter().map(Vec::len).sum::<usize>().max(1);
+            if files > MAX_NODE_FILES {
+                return Err(
+                    line.fault(format_args!("more than {MAX_NODE_FILES} lines or files for one node"))
+                );
             }
-            resources.push(Resource { line, name, devices: devices(line)? });
+            resources.push(Resource { line, name, devices });
         }
     }
     let auto_detect = own.or(general).map(str::to_ascii_lowercase).filter(|method| method != "off");

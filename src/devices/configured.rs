@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, UNTYPED, count};
-use crate::conf::gres::{self, MAX_DEVICES, link_position};
+use crate::conf::gres::{self, MAX_DEVICES, MAX_NODE_FILES, link_position};
 use crate::conf::{self, Conf};
 
 /// One GPU that Slurm counts.
@@ -48,7 +48,7 @@ impl Configured {
         for resource in own.resources.iter().filter(|resource| resource.is_gpu()) {
             let fileless = if resource.devices.is_empty() { resource.count()? } else { 0 };
             let devices = resource.devices.iter().cloned().chain((0..fileless).map(|_| Vec::new()));
-            let room = 4 * MAX_DEVICES - offered.len();
+            let room = MAX_NODE_FILES - offered.len();
             offered.extend(devices.take(room.min(MAX_DEVICES)).map(|files| (resource, files)));
         }
         let (types, shared) = types(gres)?;

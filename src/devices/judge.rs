@@ -11,11 +11,20 @@ use super::{Detection, Device, Gpu, Inventory, Report, Slot, Source, UNTYPED, Ve
 impl Inventory {
     /// Takes a quick look at device files and sysfs, and asks no driver.
     pub fn judge(&self) -> Report {
+        self.judge_by(file_fault)
+    }
+
+    /// For a node that is another machine, whose device files cannot be seen from here.
+    pub fn judge_from_afar(&self) -> Report {
+        self.judge_by(|_| None)
+    }
+
+    fn judge_by(&self, file_fault: FileCheck) -> Report {
         let detection = match &self.detection.fake {
             Some(path) => Cow::Owned(Detection::from_fake(path)),
             None => Cow::Borrowed(&self.detection),
         };
-        let judge = Judge { inventory: self, detection: &detection };
+        let judge = Judge { inventory: self, detection: &detection, file_fault };
         let mut devices: Vec<_> = detection.devices.iter().collect();
         let has_fileless = self.slots.iter().any(|slot| slot.files.is_empty());
         if has_fileless && self.auto_detect.is_some() {
@@ -54,7 +63,10 @@ impl Inventory {
 struct Judge<'a> {
     inventory: &'a Inventory,
     detection: &'a Detection,
+    file_fault: FileCheck,
 }
+
+type FileCheck = fn(&[String]) -> Option<(Verdict, String)>;
 
 impl Judge<'_> {
     fn gpu(&self, index: usize, slot: &Slot, device: Option<&Device>) -> Gpu {
@@ -76,7 +88,7 @@ impl Judge<'_> {
         if let Some(cause) = device.and_then(|device| self.detection.loss(device)) {
             return Some((Verdict::Missing, cause));
         }
-        if let Some(fault) = file_fault(&slot.files) {
+        if let Some(fault) = (self.file_fault)(&slot.files) {
             return Some(fault);
         }
         if let Some(device) = device {
@@ -114,7 +126,7 @@ impl Judge<'_> {
     /// A working GPU that Slurm was not given. One without a name is likely the processor's own.
     fn is_spare(&self, device: &Device) -> bool {
         let counts = device.model.is_some() || self.inventory.slots.is_empty();
-        let is_there = device.source != Source::FakeGpus || file_fault(&device.files).is_none();
+        let is_there = device.source != Source::FakeGpus || (self.file_fault)(&device.files).is_none();
         counts && is_there && self.detection.loss(device).is_none()
     }
 

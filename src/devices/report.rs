@@ -89,13 +89,12 @@ impl Verdict {
 impl Gpu {
     /// Such as `a100 /dev/nvidia0 (GPU-1c9e..., 0000:3b:00.0)`.
     pub fn name(&self) -> String {
-        let place = match (self.files.as_slice(), self.index) {
-            ([], Some(index)) => format!("number {index}"),
-            (files, _) => files.join(","),
+        let name = match self.files.as_slice() {
+            [] => format!("one {}", self.kind),
+            files => format!("{} {}", self.kind, files.join(",")),
         };
         let ids: Vec<_> = self.uuid.iter().chain(&self.bus).map(String::as_str).collect();
-        let ids = if ids.is_empty() { String::new() } else { format!(" ({})", ids.join(", ")) };
-        format!("{} {place}{ids}", self.kind)
+        if ids.is_empty() { name } else { format!("{name} ({})", ids.join(", ")) }
     }
 
     /// What is wrong with those of `gpus` that are not known to be healthy.
@@ -110,7 +109,7 @@ impl Gpu {
                 Verdict::Missing => format!("{} is missing: {cause}", gpu.name()),
             };
             // One failure of detection leaves many GPUs unverified.
-            if complaints.last() != Some(&complaint) {
+            if gpu.verdict.is_fault() || complaints.last() != Some(&complaint) {
                 complaints.push(complaint);
             }
         }

@@ -199,3 +199,20 @@ fn the_audit_names_a_fallen_card_though_slurmd_never_started() {
         );
     }
 }
+
+#[test]
+fn a_fence_is_printed_without_any_daemon() {
+    let node = node("gpu:a100:2", "Name=gpu Type=a100 File=@/nvidia[0-1]");
+    node.machine
+        .write("fake_gpus.conf", format!("a100|1|0|(null)|{}/dev/nvidia1\n", node.machine.0.display()));
+    let (code, text) = node.run("fence n3 --json", &[]);
+    let answer: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!((code, &answer["after"], &answer["outcome"]), (0, &json!({"a100": 1}), &json!("printed")));
+    assert!(
+        answer["changes"][0]["diff"]
+            .as_str()
+            .unwrap()
+            .contains("\n+NodeName=n3 Name=gpu Type=a100 File=/dev/nvidia1\n")
+    );
+    assert_eq!(node.run("fence n4", &[]).0, 1);
+}

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Result;
 use crate::conf::{Conf, Entry};
-use crate::devices::Report;
+use crate::devices::{Report, fake};
 use crate::hostlist::HostList;
 use crate::node::{Settings, Site, State, Survey};
 use crate::record::grant::{Event, FILE, Published, Record};
@@ -71,7 +71,16 @@ impl Reports {
         if is_local && self.state(node).is_some() {
             return self.look(node).map(Some);
         }
-        self.told(node, extra).map(Ok).or_else(|| is_local.then(|| self.look(node))).transpose()
+        Ok(match self.told(node, extra) {
+            None if is_local => Some(self.look(node)?),
+            // It stands in for the hardware of every node that shares it.
+            None if fake::beside(&self.survey.slurm_conf).is_some()
+                && self.survey.conf.node(node)?.is_some() =>
+            {
+                Some(self.survey.inventory(node, None, &[])?.judge_from_afar())
+            }
+            told => told,
+        })
     }
 
     /// What the node role last said, in a log that can be read from here or in `extra`.

@@ -139,7 +139,7 @@ fn a_configless_node_is_checked() {
         port.unwrap()
     );
     let mut command = lab.root().command("unshare");
-    command.env_remove("SLURM_CONF").args(["--mount", "sh", "-c", &script]);
+    command.env_remove("SLURM_CONF").args(["--mount", "--propagation=unchanged", "sh", "-c", &script]);
     let _slurmd =
         Slurmd(command.stderr(fs::File::create(lab.path("log/fetch.log")).unwrap()).spawn().unwrap());
     assert_eq!(grant(&lab, "n1", "--exclusive")["verdict"], "ok");

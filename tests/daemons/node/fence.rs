@@ -169,3 +169,39 @@ fn a_result_that_is_wrong_is_rolled_back() {
     assert_eq!(files(&lab), fenced);
     assert_eq!(grant(&lab, "n1", "--exclusive")["granted"], json!({"a100": 1, "h100": 2}));
 }
+
+/// n1 is another machine with its own files, and only `extra` tells of it.
+#[cfg(slurm_since = "23.11")]
+#[test]
+fn a_distant_node_that_does_not_share_the_files_is_found_out() {
+    let lab = without(0).conf("CommunicationParameters=NoCtldInAddrAny").create();
+    lab.root().run("ip address replace 192.0.2.1/32 dev lo").succeeds();
+    lab.write("nodes.conf", &lab.read("nodes.conf").replace("127.0.0.1", "192.0.2.1"));
+    let own = |text: String| {
+        text.replace("/nodes.conf", "/n1/nodes.conf")
+            .replace("/spool/%n", "/n1")
+            .replace("/plugstack", "/n1/plugstack")
+    };
+    for name in ["slurm.conf", "nodes.conf", "gres.conf", "cgroup.conf", "fake_gpus.conf", "plugstack.conf"] {
+        lab.write(&format!("n1/{name}"), &own(lab.read(name)).replace("/log publish", "/n1 publish"));
+    }
+    fs::remove_file(lab.path("fake_gpus.conf")).unwrap();
+    lab.start_controller();
+    lab.root().gresgate("fence n1").exits(1).says("has not reported");
+    lab.start_node_with("n1", &["-f", lab.path("n1/slurm.conf").to_str().unwrap()]);
+    wait_until("the inventory", || show_node(&lab, "n1").contains("\"gresgate\""));
+    let original = files(&lab);
+    lab.root()
+        .gresgate("fence n1 --apply")
+        .exits(1)
+        .says("n1 does not share these files")
+        .says("rolled back");
+    assert!(!is_drained(&lab, "n1") && files(&lab) == original);
+
+    for name in ["nodes.conf", "gres.conf"] {
+        fs::remove_file(lab.path("n1").join(name)).unwrap();
+        symlink(lab.path(name), lab.path("n1").join(name)).unwrap();
+    }
+    apply(&lab, "n1");
+    assert!(lab.node_field("n1", "Gres").unwrap().starts_with("gpu:a100:1"));
+}

@@ -1,6 +1,7 @@
 //! Carries a plan out on the running cluster.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -189,7 +190,7 @@ impl Run<'_> {
 
     /// The files are right already; the daemons may have been restarted since they were written.
     fn finish_earlier_run(&self) -> Result<End> {
-        let awaits_daemons = self.found.slurmd_start_time == 0 || !self.found.state.is_responding();
+        let awaits_daemons = self.found.slurmd_start_time == 0 || !listens(&self.found);
         match self.fault(&self.found) {
             None if !awaits_daemons => self.resume(),
             fault => {
@@ -238,12 +239,13 @@ impl Run<'_> {
     }
 }
 
-/// The controller takes minutes to notice a slurmd that did not start.
+/// The controller takes minutes to notice a slurmd that did not start, and for a moment calls any
+/// node that was resumed silent. Its word counts only where a firewall hides the answer.
 fn listens(node: &Node) -> bool {
-    let mut addresses = (node.address.as_str(), node.port).to_socket_addrs().into_iter().flatten();
-    let refuses = |address| {
-        TcpStream::connect_timeout(&address, SETTLING)
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
-    };
-    node.state.is_responding() && !addresses.next().is_some_and(refuses)
+    let address = (node.address.as_str(), node.port).to_socket_addrs().into_iter().flatten().next();
+    match address.map(|address| TcpStream::connect_timeout(&address, SETTLING)) {
+        Some(Ok(_)) => true,
+        Some(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => false,
+        _ => node.state.is_responding(),
+    }
 }

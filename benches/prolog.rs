@@ -1,0 +1,69 @@
+//! What the node role adds to `srun true` on a node with one GPU type.
+//!
+//! Three clusters take turns, so that a busy machine slows them alike. The one with an empty plugin
+//! shows what Slurm itself spends on starting a process for any SPANK prolog.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../tests/daemons/support/mod.rs"]
+mod support;
+
+use std::time::Instant;
+
+use support::{GRANTS, Lab, Roles, wait_until};
+
+const ROUNDS: usize = 300;
+
+const EMPTY_PLUGIN: &str = "#include <slurm/spank.h>
+SPANK_PLUGIN(empty, 1)
+int slurm_spank_job_prolog(spank_t spank, int count, char **words) { return 0; }
+int slurm_spank_job_epilog(spank_t spank, int count, char **words) { return 0; }
+";
+
+fn cluster(plugstack: &str) -> Lab {
+    let lab = Lab::builder()
+        .nodes("NodeName=n1 CPUs=16 Gres=gpu:a100:4\nPartitionName=gpu Nodes=n1 Default=YES")
+        .file("gres.conf", "Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]\n")
+        .file("empty.c", EMPTY_PLUGIN)
+        .roles(Roles::NONE)
+        .file("plugstack.conf", plugstack)
+        .create();
+    let include = env!("GRESGATE_SLURM_INCLUDE");
+    lab.root()
+        .run(&format!("cc -shared -fPIC -I{include} @DIR@/empty.c -o @DIR@/plugins/empty.so"))
+        .succeeds();
+    lab.start_controller();
+    lab.start_node("n1");
+    lab
+}
+
+/// Milliseconds for one job, started on an idle node.
+fn time(lab: &Lab) -> f64 {
+    let start = Instant::now();
+    lab.root().run("srun --gres=gpu:1 true").succeeds();
+    let elapsed = start.elapsed();
+    wait_until("the epilog", || lab.node_field("n1", "State").unwrap() == "IDLE");
+    elapsed.as_secs_f64() * 1e3
+}
+
+fn main() {
+    let names = ["no plugin", "an empty SPANK plugin", "gresgate"];
+    let labs = [
+        "",
+        "optional @DIR@/plugins/empty.so\n",
+        "optional @DIR@/plugins/spank_gresgate.so log_dir=@DIR@/log\n",
+    ]
+    .map(cluster);
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| labs.each_ref().map(time)).collect();
+    assert_eq!(labs[2].records(GRANTS).iter().filter(|record| record["event"] == "grant").count(), ROUNDS);
+
+    let median = |which: usize| {
+        let mut times: Vec<_> = rounds.iter().map(|round| round[which]).collect();
+        times.sort_by(f64::total_cmp);
+        times[ROUNDS / 2]
+    };
+    println!("srun --gres=gpu:1 true, Slurm {}, median of {ROUNDS}:", support::RELEASE);
+    for (which, name) in names.iter().enumerate() {
+        println!("  {name:22} {:6.1} ms  {:+5.1}%", median(which), (median(which) / median(0) - 1.0) * 100.0);
+    }
+}
