@@ -13,7 +13,7 @@ use std::{fs, thread};
 
 use support::{Lab, RELEASE};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 7;
 
 /// The RPCs that the plugin sends.
 const POLLS: [&str; 5] = [
@@ -27,17 +27,19 @@ const POLLS: [&str; 5] = [
 fn main() {
     let lab = cluster();
     println!("Slurm {RELEASE}, 10,000 nodes");
-    queue(&lab, "--gpus=a100:2", 1_000);
+    for first in (1..1000).step_by(50) {
+        lab.root().sbatch(&format!("--gres=gpu:a100:2 -w n[{first:05}-{:05}]", first + 49)).succeeds();
+    }
     support::wait_until("the jobs to start", || lab.root().run("squeue -h -t PENDING").stdout.is_empty());
-    queue(&lab, "--hold --gpus=a100:2", 9_000);
+    queue(&lab, 9_980);
 
-    println!("\n10,000 jobs, of which 1,000 hold GPUs; medians of {ROUNDS} runs in turn");
+    println!("\n10,000 jobs, of which 20 hold GPUs on 50 nodes each; medians of {ROUNDS} runs in turn");
     compare(&lab, &["sinfo -N", "gresgate idle", "gresgate idle -N", "gresgate idle --json"]);
     compare(&lab, &["squeue", "gresgate jobs", "gresgate jobs --json"]);
 
     println!("\nPolling while a node changes each second, as a share of the time that passes");
     polling(&lab, 10_000, 20_000);
-    queue(&lab, "--hold --gpus=a100:2", 90_000);
+    queue(&lab, 90_000);
     polling(&lab, 100_000, 20_000);
     polling(&lab, 100_000, 1_000_000);
 
@@ -49,7 +51,7 @@ fn main() {
 fn cluster() -> Lab {
     let cloud_is_shown = if RELEASE < "23.02" { "PrivateData=cloud" } else { "" };
     Lab::builder()
-        .conf("MaxJobCount=200000\nMaxArraySize=100000\nMessageTimeout=100\nSchedulerParameters=default_queue_depth=2000")
+        .conf("MaxJobCount=200000\nMaxArraySize=100000\nMessageTimeout=100")
         .conf("ResumeProgram=/bin/true\nSuspendProgram=/bin/true\nSuspendTime=9999\nResumeTimeout=9999\nResumeRate=0")
         .conf(cloud_is_shown)
         .nodes(
@@ -59,17 +61,10 @@ fn cluster() -> Lab {
         .start()
 }
 
-/// Makes a record for each of `count` jobs, by updating the tasks of an array, which splits it.
-fn queue(lab: &Lab, arguments: &str, count: u32) {
-    let array = lab.root().sbatch(&format!("{arguments} --array=1-{count}")).job_id();
-    if arguments.contains("--hold") {
-        for first in (1..count).step_by(1000) {
-            let last = (first + 999).min(count - 1);
-            lab.root()
-                .run(&format!("scontrol update JobId={array}_[{first}-{last}] Comment=split"))
-                .succeeds();
-        }
-    }
+/// Makes a record for each of `count` held jobs, by updating the tasks of an array, which splits it.
+fn queue(lab: &Lab, count: u32) {
+    let array = lab.root().sbatch(&format!("--hold --gpus=a100:2 --array=1-{count}")).job_id();
+    lab.root().run(&format!("scontrol update JobId={array}_[2-{count}] Comment=split")).succeeds();
 }
 
 /// Prints each command's time, and its ratio to that of the first.

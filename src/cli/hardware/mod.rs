@@ -4,7 +4,7 @@ mod audit;
 mod devices;
 mod fence;
 mod nodes;
-mod reports;
+pub(super) mod reports;
 
 use std::process::ExitCode;
 

@@ -39,6 +39,12 @@ pub fn connect() -> Result<&'static Config, Error> {
         LIBRARY.as_ref().map_err(Error::clone)?;
         let path = slurm_conf_path()?;
         rpc::bound_calls();
+        // Answers are unpacked on threads, whose heaps glibc would otherwise grow a page at a time.
+        #[cfg(target_env = "gnu")]
+        // SAFETY: this only tunes the allocator.
+        unsafe {
+            libc::mallopt(libc::M_TOP_PAD, 32 << 20)
+        };
         rpc::bounded("Slurm's configuration", move || Ok(read_conf(&path)))
     });
     CONFIG.as_ref().map_err(Error::clone)

@@ -1,5 +1,6 @@
 //! `idle`, `jobs`, `diag` and `metrics`.
 
+mod clusters;
 mod diag;
 mod idle;
 mod jobs;

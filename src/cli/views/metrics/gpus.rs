@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::family::Family;
+use crate::cli::hardware::reports::Reports;
 use crate::cli::views::idle::{Survey, cards};
 use crate::devices::{UNTYPED, Verdict};
 use crate::record::grant::Published;
@@ -12,6 +13,7 @@ pub fn families(survey: &Survey) -> Vec<Family> {
     let mut idle = Family::gauge("gpus_idle", "GPUs that a job could have now.");
     let mut detected = Family::gauge("gpus_detected", "GPUs that the node found, if it could tell.");
     let offered = offered(survey);
+    let reports = super::noted(Reports::open());
     for node in &survey.nodes.list {
         let cards = cards(&node.gres, "");
         for cards in &cards {
@@ -19,11 +21,11 @@ pub fn families(survey: &Survey) -> Vec<Family> {
             configured.add(&labels, cards.total as f64);
             idle.add(&labels, offered.get(&(node.index, cards.model)).map_or(0.0, |&count| count as f64));
         }
-        let Some(report) =
-            Published::from_extra(&node.extra).filter(|report| report.verdict != Verdict::Unverified)
-        else {
-            continue;
+        let report = match &reports {
+            Some(reports) if !cards.is_empty() => reports.told(&node.name, &node.extra),
+            _ => Published::from_extra(&node.extra).map(|published| published.report),
         };
+        let Some(report) = report.filter(|report| report.verdict != Verdict::Unverified) else { continue };
         // A model of which no card is left needs its zero, or no alert could compare it.
         let models = cards.iter().map(|cards| cards.model.unwrap_or(UNTYPED));
         for model in models.chain(report.detected.keys().map(String::as_str)).collect::<BTreeSet<_>>() {
