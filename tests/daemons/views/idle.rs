@@ -54,6 +54,7 @@ fn only_gpus_that_can_be_had_are_idle() {
     assert_eq!([&idle(&lab, "gpu")[1], &n2()[1]], ["n1 h100 0/2 no free CPU", "n2 h100 0/2 no free memory"]);
     assert!(has_row(&lab.root().gresgate("idle").stdout, "gpu h100 0 0 0 4 0 4"));
 
+    lab.stop_node("n2");
     admin("update NodeName=n2 State=DOWN Reason=test");
     assert_eq!(n2()[1], "n2 h100 0/2 down");
     lab.root().gresgate("idle -p gpu,nowhere").exits(1).says("there is no partition nowhere");
