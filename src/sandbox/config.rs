@@ -15,7 +15,8 @@ use crate::hostlist::HostList;
 pub struct Spec {
     /// `NodeName` and `PartitionName` lines, without addresses or ports.
     pub nodes: String,
-    /// More lines for slurm.conf. Each replaces the sandbox's own line of that key.
+    /// More lines for slurm.conf. Each replaces the sandbox's own line of that key; one without
+    /// a value removes it.
     pub settings: String,
     /// Files beside slurm.conf, by name.
     pub files: BTreeMap<String, String>,
@@ -123,7 +124,8 @@ fn slurm_conf(spec: &Spec, ports: &Ports, plugin_dir: &Path) -> String {
     ];
     let replaced = |line: &str| spec.settings.lines().any(|other| key(other).eq_ignore_ascii_case(key(line)));
     let own = own.iter().filter(|(wanted, _)| *wanted).flat_map(|(_, lines)| lines.lines());
-    let lines = own.filter(|line| !replaced(line)).chain(spec.settings.lines());
+    let lines =
+        own.filter(|line| !replaced(line)).chain(spec.settings.lines().filter(|line| !line.ends_with('=')));
     lines.chain(["Include @DIR@/nodes.conf", ""]).collect::<Vec<_>>().join("\n")
 }
 

@@ -4,7 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Error, Result};
+use super::{Error, ROLE_FILES, Result};
+use crate::conf::{self, Conf};
 use crate::slurm::RELEASE;
 
 const SLURM_PACKAGES: &str = "slurmctld, slurmd and slurm-client (Debian, Ubuntu), \
@@ -33,13 +34,22 @@ impl Installation {
             beside.join("deps/libgresgate.so"),
             beside.join("libgresgate.so"),
             beside.join("../lib/gresgate/libgresgate.so"),
-            plugin_dir.join("job_submit_gresgate.so"),
         ];
-        let library = candidates.iter().find_map(|path| path.canonicalize().ok());
+        let library = candidates
+            .into_iter()
+            .chain(installed_libraries(&plugin_dir))
+            .find_map(|path| path.canonicalize().ok());
         let library =
             library.ok_or(Error::NotInstalled("libgresgate.so", "it beside the gresgate command"))?;
         Ok(Self { command: command.to_owned(), library, plugin_dir })
     }
+}
+
+/// Where the library may lie in a site's own plugin folders, or in Slurm's.
+fn installed_libraries(plugin_dir: &Path) -> Vec<PathBuf> {
+    let site = Conf::read(&conf::slurm_conf_path()).unwrap_or_default();
+    let folders = site.get("PluginDir").into_iter().flat_map(env::split_paths).chain([plugin_dir.into()]);
+    folders.flat_map(|folder| ROLE_FILES.map(|name| folder.join(name))).collect()
 }
 
 /// The folder in which the installed Slurm looks for plugins by default.

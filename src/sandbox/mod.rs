@@ -54,6 +54,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 const SLURM_VARIABLES: [&str; 9] =
     ["SLURM", "SBATCH_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "NOTIFY_SOCKET"];
 
+/// The names under which Slurm loads the library.
+const ROLE_FILES: [&str; 3] = ["job_submit_gresgate.so", "cli_filter_gresgate.so", "spank_gresgate.so"];
+
 /// Built from `loopback.c`.
 const PRELOAD: &str = "plugins/loopback.so";
 
@@ -133,9 +136,7 @@ impl Sandbox {
         } else {
             symlink(&self.installation.library, &library)?;
         }
-        ["job_submit", "cli_filter", "spank"]
-            .iter()
-            .try_for_each(|role| symlink(&library, self.path(format!("plugins/{role}_gresgate.so"))))
+        ROLE_FILES.iter().try_for_each(|name| symlink(&library, self.path("plugins").join(name)))
     }
 
     /// The path of `name`, once the folders above it exist.

@@ -11,7 +11,7 @@ use crate::conf::{Conf, Pair};
 
 const SETTINGS: &str = "ClusterName GresTypes Licenses SelectType SelectTypeParameters \
     DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode MaxMemPerCPU MaxMemPerNode \
-    AllowSpecResourcesUsage EnforcePartLimits JobRequeue MaxArraySize MaxTasksPerNode";
+    AllowSpecResourcesUsage EnforcePartLimits JobRequeue MaxArraySize MaxNodeCount MaxTasksPerNode";
 
 const NODE: &str = "Boards Sockets SocketsPerBoard CoresPerSocket ThreadsPerCore CPUs Procs \
     CoreSpecCount CpuSpecList MemSpecLimit RealMemory TmpDisk Gres Feature Features Weight";
@@ -41,9 +41,12 @@ impl Spec {
                 writeln!(nodes, "PartitionName={}{}", partition.name, copied(partition.pairs(), PARTITION));
         }
         let settings = SETTINGS.split(' ').filter_map(|key| Some(format!("{key}={}\n", site.get(key)?)));
+        // The sandbox's own parameters might not suit the site's plugin.
+        let is_linear = site.get("SelectType").is_some_and(|plugin| plugin.ends_with("linear"));
+        let no_parameters = is_linear.then(|| "SelectTypeParameters=\n".to_owned());
         Self {
             nodes,
-            settings: settings.collect(),
+            settings: settings.chain(no_parameters).collect(),
             files: BTreeMap::new(),
             devices: Vec::new(),
             roles: Roles { node: false, ..Roles::ALL },

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{DECISIONS, Lab, Ran};
+use crate::support::{Accounting, DECISIONS, Lab, Ran, project_file, wait_until};
 
 const POLICY: &str = r#"
 version = 1
@@ -118,6 +118,38 @@ fn nothing_of_the_sites_is_run_or_reached() {
 }
 
 #[test]
+fn a_grown_configuration_is_understood() {
+    let lab = site();
+    lab.write("real.conf", &project_file("tests/data/grown-site.conf").replace('\n', "\r\n"));
+    lab.write("more-nodes.conf", "NodeName=mig1 Procs=8 Gres=gpu:1g.5gb:7\n");
+    lab.write("linear.conf", &format!("SelectType=select/linear\n{NODES}"));
+    let gpus = |conf: &str, request: &str| {
+        let ran = lab.user("bob").gresgate(&format!("explain --json --conf @DIR@/{conf} -- {request}"));
+        ran.succeeds().json()["components"][0]["demand"]["gpus"]["max"].as_u64()
+    };
+    assert_eq!(gpus("real.conf", "-p all -C nvlink --exclusive -L matlab"), Some(4));
+    assert_eq!(gpus("real.conf", "-p all --gres=gpu:1g.5gb:1 --exclusive"), Some(7));
+    assert_eq!(gpus("real.conf", "--gres=shard:2,bandwidth:lustre:1G"), Some(0));
+    assert_eq!(gpus("linear.conf", "-p gpu --exclusive"), Some(4));
+    lab.user("bob").gresgate("init --conf @DIR@/real.conf").succeeds();
+    lab.user("bob").gresgate("test --conf @DIR@/real.conf gresgate.toml").succeeds();
+
+    lab.write("broken.conf", "NodeName=n1\nPartitionName=p Nodes=n1 MaxTime=soon\n");
+    lab.user("bob").gresgate("init - --conf @DIR@/broken.conf").exits(1).says("soon");
+}
+
+#[test]
+fn a_command_on_its_own_finds_the_sites_library_and_nodes() {
+    let lab = site();
+    assert!(
+        lab.root().command("cp").args([env!("CARGO_BIN_EXE_gresgate"), "alone"]).status().unwrap().success()
+    );
+    let cases = "test_cluster = 'left-behind.conf'\ntest = [{ sbatch = '-G h100:1', expect = 'reject' }]";
+    lab.write("work/new.toml", &format!("{cases}\n{POLICY}"));
+    lab.user("bob").run("./alone test new.toml").succeeds().says("there is no left-behind.conf");
+}
+
+#[test]
 fn every_example_passes_its_own_tests_without_a_site() {
     let lab = site();
     let examples: Vec<_> =
@@ -195,6 +227,26 @@ fn explain_finds_a_job_and_a_users_refusals_in_the_records() {
     // Once the policy has changed, the record speaks for itself.
     lab.write("gresgate.toml", "version = 1");
     lab.root().gresgate("explain --refused bob").succeeds().says("members-only refuses").says("--policy");
+}
+
+#[test]
+fn explain_asks_the_accounting_about_a_job_that_the_controller_has_forgotten() {
+    let mut accounting = Accounting::new();
+    let lab = Lab::builder().nodes(NODES).policy(POLICY).conf(&accounting.conf("@DIR@")).create();
+    accounting.start(&lab);
+    lab.start_controller();
+    let job = lab.user("bob").sbatch("-J 'a|b' --gpus=2").job_id();
+    lab.user("bob").sbatch("-J other --gpus=1").succeeds();
+    lab.root().run(&format!("scancel {job}")).succeeds();
+    wait_until("the job's end", || lab.root().run(&format!("sacct -j {job}")).stdout.contains("CANCELLED"));
+    lab.wait_record(DECISIONS, |record| record["job"]["name"] == "other");
+    lab.stop_controller();
+    ["job_state", "job_state.old"]
+        .iter()
+        .for_each(|name| drop(fs::remove_file(lab.path("state").join(name))));
+    lab.start_controller();
+    lab.root().run(&format!("scontrol show job {job}")).fails();
+    lab.root().gresgate(&format!("explain --job {job}")).succeeds().says("'--job-name=a|b' --gpus=2");
 }
 
 #[test]

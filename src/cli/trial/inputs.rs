@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Result;
-use crate::cli::check;
+use crate::cli::{check, output};
 use crate::conf::{self, Conf};
 use crate::policy::Policy;
 use crate::record::place::{self, POLICY};
@@ -36,9 +36,19 @@ pub fn read_site(named: Option<&Path>) -> Result<Conf> {
     Ok(site)
 }
 
-/// The configuration that the policy at `path` names for its tests.
+/// The configuration that the policy at `path` names for its tests. A policy that was copied to a
+/// site without it is tested on that site.
 pub fn test_cluster(policy: &Policy, path: &Path) -> Option<PathBuf> {
-    policy.test_cluster.as_ref().map(|cluster| path.with_file_name("").join(cluster))
+    let cluster = path.with_file_name("").join(policy.test_cluster.as_ref()?);
+    if cluster.exists() || !has_site() {
+        return Some(cluster);
+    }
+    output::note(format_args!("there is no {}, so this site's nodes are used", cluster.display()));
+    None
+}
+
+pub fn has_site() -> bool {
+    conf::slurm_conf_path().is_file()
 }
 
 /// The folder of the controller's records.

@@ -38,7 +38,8 @@ impl Judgement {
         let (filter, mut remarks): (Vec<_>, Vec<_>) = said.partition(|line| line.starts_with(OURS));
         let filter_refused = remarks.extract_if(.., |line| line.starts_with("cli_filter plugin")).count() > 0;
         if answer.records.is_empty() && !filter_refused {
-            return Err(format!("Slurm's client does not send this: {}", remarks.join("; ")));
+            let cause = if remarks.is_empty() { "it gives no reason".into() } else { remarks.join("; ") };
+            return Err(format!("Slurm's client does not send this: {cause}"));
         }
         let judge = |record| {
             let submission = persona.submission(record);

@@ -23,7 +23,7 @@ use crate::sandbox::capture::{Capture, Request};
 /// site's own. Every rule is judged as if it were enforced, also in audit mode.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// [default: gresgate.toml beside slurm.conf]
+    /// The policy [default: gresgate.toml beside slurm.conf]
     policy: Option<PathBuf>,
     /// The nodes and partitions [default: the policy's test_cluster, or else slurm.conf]
     #[arg(long, value_name = "FILE")]

@@ -83,6 +83,9 @@ impl Explanation {
                 judged.remarks.iter().map(|line| format!("In the sandbox, Slurm itself says: {line}")),
             );
         }
+        let named = judged.components.iter().flat_map(|component| component.job().partition_names());
+        let unknown = named.filter(|name| cluster.partition(name).is_none());
+        notes.extend(unknown.map(|name| format!("The cluster has no partition {name}.")));
         if judged.components.iter().any(|component| component.submission.privileged)
             && policy.settings.exempt_root
         {

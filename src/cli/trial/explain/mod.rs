@@ -27,10 +27,10 @@ use crate::sandbox::capture::{Capture, Request};
 #[command(group = clap::ArgGroup::new("subject").required(true))]
 #[command(group = clap::ArgGroup::new("recorded").conflicts_with_all(["user", "groups", "default_account", "default_qos"]))]
 pub struct Arguments {
-    /// [default: gresgate.toml beside slurm.conf]
+    /// The policy [default: gresgate.toml beside slurm.conf]
     #[arg(long)]
     policy: Option<PathBuf>,
-    /// The nodes and partitions [default: the policy's test_cluster, or else slurm.conf]
+    /// The nodes and partitions [default: slurm.conf, or else the policy's test_cluster]
     #[arg(long, value_name = "FILE")]
     conf: Option<PathBuf>,
     /// Who submits [default: you, or for root an ordinary user]
@@ -86,8 +86,8 @@ impl Arguments {
         let path = inputs::policy_path(self.policy.as_deref(), self.conf.as_deref());
         let absent = self.policy.is_none() && !path.exists();
         let policy = if absent { Policy::builtin() } else { inputs::read_policy(&path)? };
-        let site =
-            inputs::read_site(self.conf.clone().or_else(|| inputs::test_cluster(&policy, &path)).as_deref())?;
+        let without_site = || if inputs::has_site() { None } else { inputs::test_cluster(&policy, &path) };
+        let site = inputs::read_site(self.conf.clone().or_else(without_site).as_deref())?;
         // Root and SlurmUser are exempt from the site's rules, so there would be little to see.
         let caller = User::from_uid(Uid::current())?.filter(|user| !user.uid.is_root()).map(|user| user.name);
         let description = Description {
