@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::rc::Rc;
 
@@ -44,15 +44,17 @@ pub struct Answer {
 
 pub struct Capture {
     sandbox: Sandbox,
-    /// Where the clients run.
-    work_dir: PathBuf,
+    /// Where the clients run, if not in our own folder.
+    work_dir: Option<PathBuf>,
     pub cluster: Rc<Cluster>,
 }
 
 impl Capture {
     /// `settings` are for the built-in rule, which acts in sbatch too.
-    pub fn start(site: &Conf, settings: &Settings, work_dir: &Path) -> Result<Self> {
+    pub fn start(site: &Conf, settings: &Settings, work_dir: Option<PathBuf>) -> Result<Self> {
         let mut spec = Spec::like(site);
+        // Every task of an array counts, and no job here ever ends.
+        spec.settings += "MaxJobCount=1000000\n";
         let mode = if settings.mode == Mode::Audit { "audit" } else { "enforce" };
         let builtin = if settings.nodes_over_tasks == NodesOverTasks::Warn { "warn" } else { "deny" };
         spec.files
@@ -63,7 +65,7 @@ impl Capture {
         let conf = fs::read_to_string(sandbox.path("slurm.conf"))?;
         sandbox.write("client.conf", &conf.replace("\nInclude ", "\n#Include "))?;
         sandbox.start(&Daemon::Controller)?;
-        let mut capture = Self { sandbox, work_dir: work_dir.into(), cluster: Rc::default() };
+        let mut capture = Self { sandbox, work_dir, cluster: Rc::default() };
         capture.cluster = capture.await_cluster()?;
         Ok(capture)
     }
@@ -126,7 +128,10 @@ impl Capture {
             }
         };
         let stderr = self.sandbox.path("log/client.err");
-        command.env("SLURM_CONF", self.sandbox.path("client.conf")).current_dir(&self.work_dir);
+        command.env("SLURM_CONF", self.sandbox.path("client.conf"));
+        if let Some(folder) = &self.work_dir {
+            command.current_dir(folder);
+        }
         command.stdin(File::open(self.sandbox.path("empty.sh"))?).stdout(Stdio::piped());
         let mut client = command.stderr(File::create(&stderr)?).spawn()?;
         // The client's work is done once it prints a job's id, or ends.

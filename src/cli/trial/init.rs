@@ -28,7 +28,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Outcome {
         let site = inputs::read_site(self.conf.as_deref())?;
-        let cluster = Capture::start(&site, &Settings::default(), Path::new("/"))?.cluster;
+        let cluster = Capture::start(&site, &Settings::default(), None)?.cluster;
         let policy = first_policy(&cluster);
         if self.file == Path::new("-") {
             io::stdout().write_all(policy.as_bytes())?;

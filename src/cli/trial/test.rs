@@ -76,7 +76,7 @@ impl Arguments {
                 inputs::read_site(self.conf.or_else(|| inputs::test_cluster(&policy, &path)).as_deref())?;
             // A case may name a job script, which is looked for beside the policy.
             let folder = path::absolute(&path)?.with_file_name("");
-            cases = run_cases(&policy, &site, &Capture::start(&site, &policy.settings, &folder)?)?;
+            cases = run_cases(&policy, &site, &Capture::start(&site, &policy.settings, Some(folder))?)?;
         }
         let report = Report::new(&policy, cases);
         if self.json {

@@ -5,7 +5,7 @@ mod recorded;
 mod text;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use nix::unistd::{Uid, User};
@@ -100,7 +100,7 @@ impl Arguments {
             default_qos: self.default_qos.as_deref(),
         };
         let persona = Persona::new(&description, &site);
-        let capture = Capture::start(&site, &policy.settings, Path::new("."))?;
+        let capture = Capture::start(&site, &policy.settings, None)?;
         let answer = capture.send(&[Request::Submit(self.sbatch.clone())])?.pop().unwrap_or_default();
         let judged = Judgement::of(&answer, &policy, &capture.cluster, &persona)?;
         let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &persona.facts);
