@@ -13,7 +13,7 @@ use crate::decisions::{TWO_GPUS, wait_status};
 use crate::support::{DECISIONS, Lab, Ran, wait_until};
 
 /// A file system on the folder `disk`, which only this run of the tests can see.
-struct Disk {
+pub struct Disk {
     path: PathBuf,
     fuse: Option<File>,
 }
@@ -28,7 +28,7 @@ impl Disk {
     }
 
     /// FUSE with no program behind it: every access waits until the disk is dropped.
-    fn hung(lab: &Lab) -> Self {
+    pub fn hung(lab: &Lab) -> Self {
         let fuse = File::options().read(true).write(true).open("/dev/fuse").unwrap();
         Self::mount(lab, "-i -n -t fuse -o fd=0,rootmode=40000,user_id=0,group_id=0 hung", Some(fuse))
     }

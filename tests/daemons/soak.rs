@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::Child;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
@@ -46,8 +47,10 @@ struct Answer {
 fn soak() {
     let requests: usize = env::var("SOAK_REQUESTS").map_or(200_000, |count| count.parse().unwrap());
     let roles = Roles { controller: true, ..Roles::NONE };
-    let lab = Lab::builder().roles(roles).conf("MaxJobCount=200000\nSlurmctldDebug=info").start();
-    fs::copy(env::var("SOAK_CLIENT").expect("scripts/soak sets SOAK_CLIENT"), lab.path("client")).unwrap();
+    let built = |name| PathBuf::from(env::var_os(name).expect("run this through scripts/soak"));
+    let lab = Lab::builder().roles(roles).plugin("libgresgate.so", &built("SOAK_LIBRARY"));
+    let lab = lab.conf("MaxJobCount=200000").start();
+    fs::copy(built("SOAK_CLIENT"), lab.path("client")).unwrap();
     let mut soak = Soak { lab, reigns: Vec::new(), slowest_reload: Duration::ZERO };
     soak.mend();
     let began = Instant::now();
