@@ -1,6 +1,7 @@
 //! The built-in rule, on every route by which a job can ask for more nodes than tasks.
 
-use crate::support::{Lab, Roles};
+use crate::libslurm::{self, Libslurm};
+use crate::support::{DECISIONS, Lab, RELEASE, Roles};
 
 const REASON: &str = "more nodes than tasks";
 const NODES: &str = "NodeName=n[1-4] CPUs=16 RealMemory=64000 Gres=gpu:a100:2,gpu:h100:2
@@ -92,6 +93,30 @@ fn the_controller_refuses_what_reaches_it() {
         bob.run(&format!("scontrol update JobId={job} {update}")).succeeds();
         assert!(lab.job_field(job, "NumNodes").unwrap().starts_with('2'), "{options}; {update}");
     }
+}
+
+#[test]
+fn callers_of_libslurm_are_refused() {
+    let lab = Lab::builder().nodes(NODES).start();
+    let library = Libslurm::open(&lab.path("slurm.conf"));
+    let refused = Err(libslurm::sys::ESLURM_BAD_TASK_COUNT as i32);
+    assert_eq!(library.submit(|job| (job.min_nodes, job.num_tasks) = (2, 1)), refused);
+    assert_eq!(
+        library.submit(|job| (job.req_nodes, job.num_tasks) = (c"n[1-3]".as_ptr().cast_mut(), 2)),
+        refused
+    );
+    let gpus =
+        if RELEASE < "23.11" { [c"gres:gpu:4", c"gres:gpu:1"] } else { [c"gres/gpu:4", c"gres/gpu:1"] };
+    let [in_all, each] = gpus.map(|list| list.as_ptr().cast_mut());
+    assert_eq!(
+        library.submit(|job| (job.tres_per_job, job.tres_per_node, job.num_tasks) = (in_all, each, 2)),
+        refused
+    );
+    assert_eq!(library.submit(|job| (job.min_nodes, job.num_tasks) = (2, 2)), Ok(()));
+    assert_eq!(library.submit(|job| (job.min_nodes, job.max_nodes, job.num_tasks) = (1, 2, 1)), Ok(()));
+    lab.wait_record(DECISIONS, |record| {
+        record["outcome"] == "reject" && record["rules"].to_string().contains("nodes-over-tasks")
+    });
 }
 
 #[test]

@@ -222,6 +222,7 @@ impl AskedModel {
 fn node_bounds(job: &Job, asked: &Asked, partition: &Partition, room: Option<&Room>) -> Bounds {
     let stated_most = job.max_nodes.map_or(u64::MAX, u64::from);
     let mut least = asked.nodes.max(job.nodes_from_tasks().unwrap_or(0).into());
+    let packed = u64::from(job.tasks_per_node.filter(|_| !job.spread).unwrap_or(1).max(1));
     let mut for_gpus = 0;
     for model in &asked.models {
         let in_all = model.per_job.max(model.per_task.saturating_mul(asked.tasks));
@@ -233,7 +234,8 @@ fn node_bounds(job: &Job, asked: &Asked, partition: &Partition, room: Option<&Ro
             let (capacity, unit) = (room.capacity(model.name.as_deref()).max, model.per_task.max(1));
             least = least.max(in_all.div_ceil((capacity - capacity % unit).max(1)).min(stated_most));
         }
-        for_gpus = for_gpus.max(in_all / model.least_per_node());
+        for_gpus =
+            for_gpus.max(in_all.div_ceil(model.least_per_node().max(model.per_task.saturating_mul(packed))));
     }
     let per_task = u64::from(job.cpus_per_task.unwrap_or(1).max(1));
     let cpus = job.cpus_of_tasks(asked).max(job.min_cpus.unwrap_or(0).into());
@@ -245,8 +247,7 @@ fn node_bounds(job: &Job, asked: &Asked, partition: &Partition, room: Option<&Ro
         stated_most
     } else {
         // On a busy cluster Slurm takes the least that a node may give, from as many as it needs.
-        let per_node =
-            per_task.saturating_mul(job.tasks_per_node.filter(|_| !job.spread).unwrap_or(1).max(1).into());
+        let per_node = per_task.saturating_mul(packed);
         let for_cpus = if job.overcommit { asked.tasks } else { cpus.div_ceil(per_node) };
         let spread = for_cpus
             .max(for_gpus)

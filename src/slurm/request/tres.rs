@@ -15,22 +15,55 @@ const MARK: &str = if cfg!(slurm_since = "23.11") { "gres" } else { "gres:" };
 /// `xgres:gpu:4`, and none in `gpu:4`.
 #[inline]
 pub fn as_slurm_reads(list: Text) -> Option<Text> {
-    let plain = |item: &[u8]| {
-        item.strip_prefix(PREFIX.as_bytes()).is_some_and(|rest| !rest.starts_with(b" "))
-            || item
-                .strip_prefix(b"cpu")
-                .is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte)))
+    let plain = |item: &[u8]| match item.strip_prefix(PREFIX.as_bytes()) {
+        Some(rest) => {
+            rest.first().is_some_and(u8::is_ascii_alphabetic)
+                && rest.iter().all(|&byte| byte > b')')
+                && !ends_in_unit(rest)
+        }
+        None => item
+            .strip_prefix(b"cpu")
+            .is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte))),
     };
     if list.as_bytes().split(|&byte| byte == b',').all(plain) { Some(list) } else { respell_odd(&list) }
 }
 
 #[cold]
 fn respell_odd(list: &str) -> Option<Text> {
-    let items = list.split(',').filter_map(|item| match item.split_once(MARK) {
-        Some((_, rest)) => Some(format!("{PREFIX}{}", rest.strip_prefix('/').unwrap_or(rest))),
-        None => (item.starts_with("cpu") || item.starts_with("license")).then(|| item.to_owned()),
-    });
-    Some(items.collect::<Vec<_>>().join(",").into()).filter(|list: &Text| !list.is_empty())
+    let mut items = Vec::new();
+    // To Slurm these mean nothing, but `gres` would take them for a note that hides commas.
+    for item in list.replace(['(', ')'], "_").split(',') {
+        match item.split_once(MARK).map(|(_, rest)| rest.strip_prefix('/').unwrap_or(rest)) {
+            Some("") => {}
+            // Slurm reads no further than a bare number.
+            Some(rest) if is_count(rest) => break,
+            Some(rest) if ends_in_unit(rest.as_bytes()) => {}
+            Some(rest) => items.push(format!("{PREFIX}{rest}")),
+            None if item.starts_with("cpu") || item.starts_with("license") => items.push(item.to_owned()),
+            None => {}
+        }
+    }
+    (!items.is_empty()).then(|| items.join(",").into())
+}
+
+fn is_count(text: &str) -> bool {
+    let text = text.trim_start().trim_start_matches(['+', '-']);
+    let suffix = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    suffix.is_empty() || is_unit(suffix.as_bytes())
+}
+
+/// Slurm takes a bare `k` or `MiB` for a count of 0.
+fn is_unit(text: &[u8]) -> bool {
+    let [letter, rest @ ..] = text else { return false };
+    rest.len() <= 2
+        && b"kmgtp".contains(&letter.to_ascii_lowercase())
+        && [&b""[..], b"b", b"ib"].iter().any(|end| rest.eq_ignore_ascii_case(end))
+}
+
+/// Whether an item ends in a count that has a unit and no digits, as `gpu:k` does.
+fn ends_in_unit(item: &[u8]) -> bool {
+    item.last().is_some_and(u8::is_ascii_alphabetic)
+        && item.rsplit(|byte| b":=".contains(byte)).next().is_some_and(is_unit)
 }
 
 /// The amount in `cpus_per_tres` or `mem_per_tres`; of several models, the largest.
@@ -97,6 +130,10 @@ mod tests {
         assert_eq!(read(format!("cpu=2,{PREFIX}gpu:1")), Some(format!("cpu=2,{PREFIX}gpu:1")));
         assert_eq!(read(format!("x{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
         assert_eq!(read(format!("cpu{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
+        assert_eq!(read(format!("{PREFIX}gpu:1,{PREFIX}")), Some(format!("{PREFIX}gpu:1")));
+        assert_eq!(read(format!("{PREFIX}4,{PREFIX}gpu:1")), None);
+        assert_eq!(read(format!("{PREFIX}gpu:k")), None);
+        assert_eq!(read(format!("{PREFIX}a(:0,{PREFIX}gpu")), Some(format!("{PREFIX}a_:0,{PREFIX}gpu")));
         assert_eq!(read("gpu:4".into()), None);
         assert_eq!(read("gresgpu:4".into()).is_some(), cfg!(slurm_since = "23.11"));
     }

@@ -1,0 +1,130 @@
+//! Makes up options for sbatch and for `scontrol update`.
+
+use fastrand::Rng;
+
+use crate::support::RELEASE;
+
+/// Up to one choice from each row. `#` stands for a small number, and `%` for GPUs of some model.
+type Menu = [(f32, &'static [&'static str])];
+
+const OPTIONS: &Menu = &[
+    (
+        0.7,
+        &[
+            "-p mixed",
+            "-p mixed",
+            "-p plain",
+            "-p cpu",
+            "-p whole",
+            "-p mixed,plain",
+            "-p cpu,mixed",
+            "-p all",
+        ],
+    ),
+    (0.4, &["-N1", "-N2", "-N2", "-N3", "-N1-2", "-N2-3", "-N1-3 --use-min-nodes"]),
+    (0.45, &["-n#", "-n#", "-n#", "-n6", "-n8", "-n20"]),
+    (0.25, &["--ntasks-per-node=#", "--ntasks-per-node=#", "--ntasks-per-gpu=#", "--ntasks-per-socket=#"]),
+    (0.8, GPUS),
+    (0.12, GPUS),
+    (0.3, &["-c#", "-c#", "-c8", "--cpus-per-gpu=#", "--cpus-per-gpu=6", "--mincpus=#", "--mincpus=10"]),
+    (0.25, &["--mem=#000", "--mem=0", "--mem-per-cpu=#000", "--mem-per-gpu=#000"]),
+    (
+        0.15,
+        &["--exclusive", "--exclusive", "--exclusive", "--exclusive=user", "--oversubscribe", "--overcommit"],
+    ),
+    (0.15, &["-w m1", "-w m[1-2]", "-w p1", "-x m[1-3]", "-x p1", "-C old", "-C new", "-C old|new"]),
+    (0.1, &["--spread-job", "--gres-flags=enforce-binding", "--gres-flags=disable-binding", "--contiguous"]),
+];
+
+const GPUS: &[&str] = &[
+    "--gres=gpu:%",
+    "--gres=gpu:%",
+    "--gres=gpu",
+    "--gres=gpu:0",
+    "--gres=gpu:a100:1,gpu:h100:#",
+    "--gpus=%",
+    "--gpus=%",
+    "--gpus=6",
+    "--gpus=a100:#,h100:#",
+    "--gpus-per-node=%",
+    "--gpus-per-task=%",
+    "--gpus-per-task=1",
+    "--gpus-per-socket=% --sockets-per-node=1",
+    "--gpus-per-socket=% --sockets-per-node=2",
+];
+
+pub fn options(random: &mut Rng) -> String {
+    pick(random, OPTIONS)
+}
+
+/// Often with a part that Slurm refuses, which leaves an update half done.
+pub fn update(random: &mut Rng) -> String {
+    const WORDS: &Menu = &[
+        (
+            0.45,
+            &[
+                "Partition=mixed",
+                "Partition=plain",
+                "Partition=cpu",
+                "Partition=whole",
+                "Partition=plain,mixed",
+            ],
+        ),
+        (0.5, &["Gres=gpu:%", "Gres=gpu:%", "Gres=gpu:%", "Gres=gpu:0", "TresPerNode=", "Gres=gpu:41004:1"]),
+        (
+            0.2,
+            &[
+                "TresPerJob=&gpu:%",
+                "TresPerJob=",
+                "TresPerTask=&gpu:%",
+                "TresPerTask=",
+                "TresPerNode=x&gpu:#",
+            ],
+        ),
+        (0.25, &["NumTasks=#", "NumTasks=#", "NumTasks=8"]),
+        (0.2, &["NumNodes=1", "NumNodes=2", "NumNodes=1-3"]),
+        (
+            0.2,
+            &[
+                "NumCPUs=#",
+                "NumCPUs=12",
+                "CPUsPerTask=#",
+                "CPUsPerTask=8",
+                "MinCPUsNode=12",
+                "CpusPerTres=&gpu:8",
+            ],
+        ),
+        (
+            0.1,
+            &["ReqNodeList=m[1-2]", "ExcNodeList=", "Features=", "Features=new", "Licenses=", "Name=other"],
+        ),
+        (
+            0.2,
+            &[
+                "Nice=-1",
+                "Features=none",
+                "Dependency=bad",
+                "Contiguous=yes",
+                "TimeLimit=9-0",
+                "TasksPerNode=2",
+            ],
+        ),
+    ];
+    let words = std::iter::repeat_with(|| pick(random, WORDS)).find(|words| !words.is_empty());
+    words.unwrap().replace('&', if RELEASE < "23.11" { "gres:" } else { "gres/" })
+}
+
+fn pick(random: &mut Rng, menu: &Menu) -> String {
+    let mut picked = Vec::new();
+    for (chance, choices) in menu {
+        if random.f32() < *chance {
+            picked.push(*random.choice(*choices).unwrap());
+        }
+    }
+    let spell = |c| match c {
+        '#' => random.choice(["1", "1", "2", "2", "3", "4"]).unwrap().into(),
+        '%' => random.choice(["1", "2", "3", "4", "a100:1", "a100:2", "h100:1", "h100:2"]).unwrap().into(),
+        _ => c.to_string(),
+    };
+    picked.join(" ").chars().map(spell).collect()
+}

@@ -1,0 +1,98 @@
+//! A small cluster of unlike nodes that runs jobs and tells what each was granted.
+
+use std::collections::BTreeMap;
+
+use gresgate::gres::Gpus;
+
+use crate::support::{Lab, Roles, wait_for};
+
+const NODES: &str = "\
+NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=64000
+NodeName=m[1-3] Gres=gpu:a100:2,gpu:h100:2 Features=new
+NodeName=p[1-2] Gres=gpu:a100:4 Features=old
+NodeName=c1
+PartitionName=DEFAULT MaxTime=2-0 State=UP
+PartitionName=mixed Nodes=m[1-3] Default=YES
+PartitionName=plain Nodes=p[1-2]
+PartitionName=cpu Nodes=c1
+PartitionName=whole Nodes=m3,p2 OverSubscribe=EXCLUSIVE
+PartitionName=all Nodes=m[1-3],p[1-2],c1";
+
+const GRES: &str = "\
+NodeName=m[1-3] Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-1] Cores=0-7
+NodeName=m[1-3] Name=gpu Type=h100 File=@DIR@/dev/nvidia[2-3] Cores=8-15
+NodeName=p[1-2] Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]";
+
+const SETTINGS: &str = "\
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=1000
+Licenses=cuda:1000
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1,default_queue_depth=10000";
+
+/// The option that makes a job write down its own allocation.
+pub const REPORT: &str =
+    "--output=/dev/null --wrap='scontrol -d -o show job $SLURM_JOB_ID > $SLURM_JOB_ID.job'";
+
+pub fn start(policy: &str) -> Lab {
+    let builder = Lab::builder().nodes(NODES).file("gres.conf", GRES).conf(SETTINGS).policy(policy);
+    builder.roles(Roles { node: false, ..Roles::ALL }).slurmd(&["m1", "m2", "m3", "p1", "p2", "c1"]).start()
+}
+
+#[derive(Debug)]
+pub struct Grant {
+    pub partition: String,
+    pub nodes: u64,
+    pub cpus: u64,
+    pub gpus: Gpus,
+    pub licenses: String,
+}
+
+/// Waits for every job that can run, cancels the others, and returns the grants by job id.
+pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
+    let root = lab.root();
+    let mut before = String::new();
+    loop {
+        // Each change in the queue renews the deadline.
+        let queue = wait_for("the queue to move", || {
+            let queue = root.run("squeue --noheader --format='%A %T %r'").succeeds().stdout;
+            let stuck = stuck(&queue);
+            if queue == before && !stuck.is_empty() {
+                root.run(&format!("scancel {}", stuck.join(" ")));
+            }
+            (queue.is_empty() || queue != before).then_some(queue)
+        });
+        if queue.is_empty() {
+            break;
+        }
+        before = queue;
+    }
+    let reports = glob::glob(lab.path("work/*.job").to_str().unwrap()).unwrap().flatten();
+    // A job that was cancelled just as it started leaves an empty report.
+    let reports = reports.map(|path| lab.read(path.to_str().unwrap())).filter(|report| !report.is_empty());
+    reports.map(|report| grant(&report)).collect()
+}
+
+/// The jobs that wait for resources although nothing runs, or for something that will never be.
+fn stuck(queue: &str) -> Vec<&str> {
+    let rows: Vec<Vec<_>> = queue.lines().map(|line| line.splitn(3, ' ').collect()).collect();
+    let idle = rows.iter().all(|row| row[1] == "PENDING");
+    let waiting = rows.iter().filter(|row| idle && !["None", "Priority"].contains(&row[2]));
+    let (for_room, hopeless): (Vec<_>, Vec<_>) =
+        waiting.partition(|row| row[2] == "Resources" || row[2].starts_with("Nodes"));
+    hopeless.into_iter().chain(for_room.into_iter().take(1)).map(|row| row[0]).collect()
+}
+
+fn grant(report: &str) -> (u32, Grant) {
+    let field = |name: &str| {
+        let value = report.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        value.unwrap_or_else(|| panic!("no {name} in {report}")).to_owned()
+    };
+    let grant = Grant {
+        partition: field("Partition"),
+        nodes: field("NumNodes").parse().unwrap(),
+        cpus: field("NumCPUs").parse().unwrap(),
+        gpus: Gpus::parse(&field("JOB_GRES")).unwrap(),
+        licenses: field("Licenses"),
+    };
+    (field("JobId").parse().unwrap(), grant)
+}
