@@ -136,7 +136,11 @@ impl Asked {
             // Slurm grants the larger amount, so an update cannot hide behind `--cpus-per-gpu`.
             by_gpu => {
                 let by_task = job.cpus_per_task.map_or(0, |each| self.tasks.saturating_mul(each.into()));
-                by_gpu.max(by_node).max(by_task).max(job.max_cpus.map_or(0, |_| stated))
+                by_gpu.max(by_node).max(by_task).max(if stated > job.cpus_of_tasks(self) {
+                    stated
+                } else {
+                    0
+                })
             }
         }
     }

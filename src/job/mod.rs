@@ -62,7 +62,7 @@ pub struct Job {
     pub required_nodes: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded_nodes: Option<Text>,
-    /// The indexes of an array, such as `1-3`. Slurm does not show a plugin those of a queued job.
+    /// The indexes of an array, such as `1-3`. Of a queued one, those that this record stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub array: Option<Text>,
 

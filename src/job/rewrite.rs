@@ -45,6 +45,9 @@ impl Job {
             self.max_cpus = update.max_cpus.or(self.max_cpus);
         }
         self.defaulted -= fields;
+        if fields.contains(Field::MinNodes) && self.nodes_pass_for_echo() {
+            self.max_nodes = self.min_nodes;
+        }
         self.follow(echoes);
     }
 
@@ -67,13 +70,18 @@ impl Job {
         fields.iter().filter(|&field| open(field)).collect()
     }
 
+    /// Beside `--ntasks-per-node`, only a greatest node count tells a stated least one from an echo.
+    fn nodes_pass_for_echo(&self) -> bool {
+        self.tasks_per_node.is_some() && self.max_nodes.is_none() && self.min_nodes > Some(1)
+    }
+
     /// Clears or moves what cannot stand beside the new value of `field`.
     #[inline]
     fn displace(&mut self, field: Field) -> Fields {
         let (least, most) = (self.min_nodes, self.max_nodes);
         let crossed = most.is_some() && least > most;
         let cleared = match field {
-            Field::MinNodes if crossed => {
+            Field::MinNodes if crossed || self.nodes_pass_for_echo() => {
                 self.max_nodes = least;
                 return Field::MaxNodes.into();
             }

@@ -87,7 +87,7 @@ fn the_controller_refuses_what_reaches_it() {
         assert_eq!(size(), before, "{options}; {update}");
     }
     for (options, update) in
-        [("-n1", "NumNodes=2 NumTasks=2"), ("-N1", "NumNodes=2"), ("--ntasks-per-node=1", "NumNodes=2")]
+        [("-n1", "NumNodes=2 NumTasks=2"), ("-N1", "NumNodes=2-2"), ("--ntasks-per-node=1", "NumNodes=2")]
     {
         let job = bob.sbatch(&format!("--hold {options}")).job_id();
         bob.run(&format!("scontrol update JobId={job} {update}")).succeeds();

@@ -1,11 +1,13 @@
 //! What a job can be granted on the nodes where it can land.
 
+mod counts;
 mod room;
 
 use smallvec::SmallVec;
 
+use self::counts::{model_bounds, node_bounds, task_bounds};
 use self::room::Room;
-use super::{Asked, AskedModel, Field, Job, Sharing};
+use super::{Asked, Field, Job, Sharing};
 use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
 
 /// The least and the most that a job can be granted, whether the cluster is idle or busy.
@@ -121,7 +123,7 @@ impl Demand {
         let mut demand = Self {
             nodes,
             time: job.time_limit.or(partition.default_time).or(partition.max_time),
-            whole_nodes: partition.exclusive || job.core_spec || job.sharing == Some(Sharing::Exclusive),
+            whole_nodes: job.gets_whole_nodes(partition),
             lands: room.is_some(),
             ..Self::default()
         };
@@ -138,8 +140,8 @@ impl Demand {
         let (nodes, mut least_per_node, mut by_node_only) = (self.nodes, 0_u64, Some(0_u64));
         for model in &asked.models {
             let capacity = room.map_or(u64::MAX, |room| room.capacity(model.name.as_deref()).max);
-            let gpus =
-                model_bounds(job, model, nodes, tasks, room).capped(capacity.saturating_mul(nodes.max));
+            let gpus = model_bounds(job, asked, model, nodes, tasks, room)
+                .capped(capacity.saturating_mul(nodes.max));
             self.gpus = self.gpus.plus(gpus);
             least_per_node = least_per_node.saturating_add(model.least_per_node());
             by_node_only =
@@ -171,7 +173,8 @@ impl Demand {
     }
 
     fn take_whole_nodes(&mut self, job: &Job, asked: &Asked, tasks: Bounds, room: &Room) {
-        let least = |model| Bounds::exactly(model_bounds(job, model, self.nodes, tasks, Some(room)).min);
+        let least =
+            |model| Bounds::exactly(model_bounds(job, asked, model, self.nodes, tasks, Some(room)).min);
         let least_in_all = asked.models.iter().map(least).fold(Bounds::default(), Bounds::plus);
         self.gpus_per_node = room.gpus;
         self.gpus = room.gpus.times(self.nodes).at_least(least_in_all);
@@ -212,74 +215,8 @@ impl Demand {
     }
 }
 
-impl AskedModel {
-    /// Slurm gives every node of a job at least one GPU of each model that the job names.
-    fn least_per_node(&self) -> u64 {
-        self.per_node.max(self.per_socket).max(self.per_task).max(1)
+impl Job {
+    fn gets_whole_nodes(&self, partition: &Partition) -> bool {
+        partition.exclusive || self.core_spec || self.sharing == Some(Sharing::Exclusive)
     }
-}
-
-fn node_bounds(job: &Job, asked: &Asked, partition: &Partition, room: Option<&Room>) -> Bounds {
-    let stated_most = job.max_nodes.map_or(u64::MAX, u64::from);
-    let mut least = asked.nodes.max(job.nodes_from_tasks().unwrap_or(0).into());
-    let packed = u64::from(job.tasks_per_node.filter(|_| !job.spread).unwrap_or(1).max(1));
-    let mut for_gpus = 0;
-    for model in &asked.models {
-        let in_all = model.per_job.max(model.per_task.saturating_mul(asked.tasks));
-        if model.per_job > 0 && model.per_node > 0 {
-            return Bounds::exactly(model.per_job.div_ceil(model.per_node).max(least));
-        }
-        if let Some(room) = room.filter(|_| in_all > 0) {
-            // A task's GPUs lie on one node.
-            let (capacity, unit) = (room.capacity(model.name.as_deref()).max, model.per_task.max(1));
-            least = least.max(in_all.div_ceil((capacity - capacity % unit).max(1)).min(stated_most));
-        }
-        for_gpus =
-            for_gpus.max(in_all.div_ceil(model.least_per_node().max(model.per_task.saturating_mul(packed))));
-    }
-    let per_task = u64::from(job.cpus_per_task.unwrap_or(1).max(1));
-    let cpus = job.cpus_of_tasks(asked).max(job.min_cpus.unwrap_or(0).into());
-    if let Some(room) = room.filter(|room| cpus > room.cpus.max) {
-        least = least.max(cpus.div_ceil(room.cpus.max.max(1)).min(stated_most));
-    }
-    // A partition's MinNodes is waived for some QOS, so it raises only the most.
-    let most = if job.max_nodes.is_some() {
-        stated_most
-    } else {
-        // On a busy cluster Slurm takes the least that a node may give, from as many as it needs.
-        let per_node = per_task.saturating_mul(packed);
-        let for_cpus = if job.overcommit { asked.tasks } else { cpus.div_ceil(per_node) };
-        let spread = for_cpus
-            .max(for_gpus)
-            .min(job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from));
-        spread.max(partition.min_nodes.into()).max(job.listed_nodes())
-    };
-    Bounds { min: least, max: most }.capped(room.map_or(u64::MAX, |room| room.nodes))
-}
-
-fn task_bounds(job: &Job, asked: &Asked, nodes: Bounds) -> Bounds {
-    let filled = nodes.scaled(job.tasks_per_node.unwrap_or(1).into());
-    match job.tasks {
-        // Slurm 22.05 fills every node up to `--ntasks-per-node`, whatever `-n` says.
-        Some(tasks) => Bounds { min: tasks.into(), max: asked.tasks.max(filled.max) },
-        None => filled.at_least(Bounds::exactly(asked.tasks)),
-    }
-}
-
-fn model_bounds(job: &Job, model: &AskedModel, nodes: Bounds, tasks: Bounds, room: Option<&Room>) -> Bounds {
-    let by_task = tasks.scaled(model.per_task);
-    let mut gpus = nodes.scaled(model.per_node).at_least(by_task);
-    if model.per_socket > 0 {
-        // Slurm makes do with the sockets that have such GPUs, and then ignores a total.
-        let most = u64::from(job.sockets_per_node.unwrap_or(1));
-        let least = room.map_or(most, |room| room.sockets_with(model.name.as_deref()).min(most));
-        let by_socket = nodes.times(Bounds { min: least, max: most }).scaled(model.per_socket);
-        return gpus.at_least(by_socket).at_least(Bounds { min: 0, max: model.per_job });
-    }
-    if model.per_job > 0 {
-        // Beside GPUs by task, slurmctld replaces a total that does not match.
-        let total = Bounds::exactly(model.per_job);
-        gpus = if model.per_task > 0 { gpus.union(total) } else { gpus.at_least(total) };
-    }
-    gpus
 }

@@ -53,13 +53,18 @@ impl<'a> Room<'a> {
             .map_or(Bounds::default(), |(_, capacity)| *capacity)
     }
 
-    /// The fewest sockets on which a node has such GPUs.
+    pub fn most_sockets(&self) -> u64 {
+        range(&self.shapes, |shape| shape.sockets.into()).map_or(0, |sockets| sockets.max)
+    }
+
+    /// The fewest sockets on which a node has such GPUs for a job with `cpus` there.
     #[cold]
-    pub fn sockets_with(&self, model: Option<&str>) -> u64 {
+    pub fn sockets_with(&self, model: Option<&str>, cpus: u64) -> u64 {
         let sockets = |shape: &Shape| match of_model(shape, model).fold(0, |mask, gpus| mask | gpus.sockets) {
             // Until it registers, a node does not say. Each of several models may well keep to one socket.
             0 if count(shape, model) < count(shape, None) => 1,
-            0 => u64::MAX,
+            0 if shape.gpus.len() > 1 => u64::MAX,
+            0 => cpus,
             mask => mask.count_ones().into(),
         };
         range(&self.shapes, sockets).map_or(1, |sockets| sockets.min)

@@ -8,6 +8,7 @@ mod read;
 mod tres;
 mod write;
 
+use std::cell::Cell;
 use std::ffi::c_void;
 
 pub use options::Options;
@@ -34,7 +35,20 @@ pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
     let mut job = unsafe { read::job(desc) };
     read::mark_derived_tasks(&mut job, desc);
     take_all_listed_nodes(&mut job);
+    if let Some(component) = job.component {
+        job.interactive = whole_job_is_interactive(component, job.interactive);
+    }
     Submission { job, update: None, privileged: false }
+}
+
+/// Only the first component of a heterogeneous job has the script. The others follow on its thread.
+#[cold]
+fn whole_job_is_interactive(component: u32, lacks_script: bool) -> bool {
+    thread_local!(static INTERACTIVE: Cell<bool> = const { Cell::new(false) });
+    if component == 0 {
+        INTERACTIVE.set(lacks_script);
+    }
+    INTERACTIVE.get()
 }
 
 /// A queued job as `desc` would leave it. It is not marked as privileged.

@@ -4,9 +4,10 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, from_mut, null_mut};
 
 use super::read::{self, CPUS_SET, NO_VAL, NO_VAL16};
+use crate::cluster::Text;
 use crate::gres;
 use crate::job::{Field, Job, Snag, Snags, Update};
-use crate::slurm::{sys, text};
+use crate::slurm::{sys, text, unpack};
 
 /// The job as it stands, before `change`.
 ///
@@ -17,8 +18,11 @@ pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> Update 
     unsafe {
         let copy = NonNull::new(sys::copy_job_record_to_job_desc(record));
         let copy = copy.expect("slurmctld made no copy of the job").as_mut();
-        copy.ntasks_per_tres = tasks_per_gpu(record);
         let mut old = read::job(copy);
+        old.component = None;
+        if unpack::queued_job(record, |info| complete(&mut old, info)).is_none() {
+            old.tasks_per_gpu = read::small_count(tasks_per_gpu(record));
+        }
         mark_defaults(&mut old, copy);
         #[cfg(slurm_since = "25.11")]
         let job_id = copy.step_id.job_id;
@@ -32,7 +36,22 @@ pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> Update 
     }
 }
 
-/// The copy lacks `--ntasks-per-gpu`, which the answer for salloc has.
+/// Adds what the copy lacks. The listing cannot replace it, since it shows guesses for sizes not given.
+unsafe fn complete(job: &mut Job, info: &sys::slurm_job_info_t) {
+    // SAFETY: Slurm unpacked `info`.
+    let (waiting_tasks, qos) = unsafe { (text::read(info.array_task_str), text::read(info.qos)) };
+    job.tasks_per_gpu = read::small_count(info.ntasks_per_tres);
+    job.component = (info.het_job_id != 0).then_some(info.het_job_offset);
+    let own_task = (info.array_task_id != NO_VAL).then(|| info.array_task_id.to_string().into());
+    job.array = waiting_tasks.map(Text::from).or(own_task);
+    // Of a list, the copy has only the first.
+    if let Some(list) = qos.filter(|qos| qos.contains(',')) {
+        job.qos = Some(list.to_ascii_lowercase().into());
+    }
+}
+
+/// `--ntasks-per-gpu` from the answer for salloc. A last resort: from 23.02 slurmctld asks the name
+/// service for that answer, and would hang with it under its locks.
 unsafe fn tasks_per_gpu(record: *mut c_void) -> u16 {
     // SAFETY: `record` is a job that slurmctld has locked, and the answer is ours.
     unsafe {
@@ -61,7 +80,6 @@ unsafe fn free(copy: &mut sys::job_desc_msg_t) {
 /// A record holds a value for nearly everything, and flags for a few that the user left out.
 fn mark_defaults(job: &mut Job, copy: &sys::job_desc_msg_t) {
     let flagged = |flag: u64| copy.bitflags & flag != 0;
-    job.component = None;
     job.cpus_per_task = job.cpus_per_task.filter(|&cpus| cpus > 1 || flagged(CPUS_SET));
     job.cpus_per_node = job.cpus_per_node.filter(|&cpus| cpus > 1);
     job.nice = job.nice.filter(|&nice| nice != 0);

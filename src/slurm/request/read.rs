@@ -155,7 +155,7 @@ fn count(count: u32) -> Option<u32> {
     (1..NO_VAL).contains(&count).then_some(count)
 }
 
-fn small_count(count: u16) -> Option<u32> {
+pub fn small_count(count: u16) -> Option<u32> {
     (1..NO_VAL16).contains(&count).then_some(count.into())
 }
 

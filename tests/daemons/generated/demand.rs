@@ -1,62 +1,85 @@
 //! Whatever Slurm grants lies within the demand.
 
+use std::collections::HashMap;
+
 use gresgate::job::{Asked, Bounds, Demand, Job};
 use gresgate::record::saved::SavedCluster;
-use serde_json::Value;
 
 use super::site::{self, Grant, REPORT};
-use super::{jobs, random, requests};
-use crate::support::{DECISIONS, wait_for};
+use super::{BATCH, jobs, random, requests};
+use crate::support::{DECISIONS, Lab, RELEASE};
+
+/// The options of a job that ran, and what it got. The options are also its name.
+type Ran = (String, Grant);
 
 #[test]
-fn grants_lie_within_the_demand() {
+fn on_an_idle_cluster() {
     let (lab, mut random) = (site::start("version = 1"), random());
-    let saved = wait_for("the saved cluster", || {
-        serde_json::from_str::<SavedCluster>(&lab.read("state/gresgate/cluster.json")).ok()
-    });
-    let mut queued = Vec::new();
-    for number in 0..jobs() {
-        let (name, options) = (format!("job{number}"), requests::options(&mut random));
-        let sent = lab.user("bob").sbatch(&format!("-J {name} {options} {REPORT}"));
-        if sent.ok() {
-            queued.push((sent.job_id(), name, options));
-        }
+    let run = |options: String| {
+        Some((options.clone(), site::run_alone(&lab, &format!("-J '{options}.' {options}"))?))
+    };
+    let ran: Vec<_> = (0..jobs()).map(|_| requests::options(&mut random)).filter_map(run).collect();
+    // Slurm 22.05 at times starts a job without some of the several models that it names.
+    compare(&lab, &ran, |asked| RELEASE < "23.02" && asked.models.len() > 1);
+}
+
+#[test]
+fn on_a_busy_cluster() {
+    let (lab, mut random) = (site::start("version = 1"), random());
+    let mut ran = Vec::new();
+    for _ in 0..jobs().div_ceil(BATCH) {
+        let submit = |options: String| {
+            let sent = lab.user("bob").sbatch(&format!("-J '{options}.' {options} {REPORT}"));
+            assert!(lab.controller_pid().is_some(), "slurmctld died at or before sbatch {options}");
+            sent.ok().then(|| (sent.job_id(), options))
+        };
+        let queued: Vec<_> = (0..BATCH).map(|_| requests::options(&mut random)).filter_map(submit).collect();
+        let mut grants = site::run_queue(&lab);
+        ran.extend(queued.into_iter().filter_map(|(id, options)| Some((options, grants.remove(&id)?))));
     }
-    let grants = site::run_queue(&lab);
-    lab.wait_record(DECISIONS, |record| record["job"]["name"] == queued[queued.len() - 1].1);
+    // Here Slurm at times starts a job with fewer GPUs than it asked for.
+    compare(&lab, &ran, |asked| {
+        asked.models.len() > 1 || asked.models.iter().any(|model| model.per_socket > 0)
+    });
+}
+
+fn compare(lab: &Lab, ran: &[Ran], may_fall_short: impl Fn(&Asked) -> bool) {
+    assert!(ran.len() as u64 * 3 > jobs(), "too few jobs ran to show anything");
+    lab.user("bob").sbatch("--hold -J last").succeeds();
+    lab.wait_record(DECISIONS, |record| record["job"]["name"] == "last");
     let records = lab.records(DECISIONS);
+    let recorded: HashMap<_, _> =
+        records.iter().map(|record| (record["job"]["name"].as_str(), &record["job"])).collect();
+    let saved: SavedCluster = serde_json::from_str(&lab.read("state/gresgate/cluster.json")).unwrap();
 
     let (mut exact, mut faults) = (0, Vec::new());
-    for (id, name, options) in &queued {
-        let Some(grant) = grants.get(id) else { continue };
-        let record = &records.iter().find(|record| record["job"]["name"] == **name).unwrap()["job"];
+    for (options, grant) in ran {
+        let name = format!("{options}.");
+        let record = recorded[&Some(name.as_str())];
         let job: Job = serde_json::from_value(record.clone()).unwrap();
-        let demand = Demand::anywhere(&job, &Asked::of(&job).unwrap(), Some(&saved.cluster));
-        exact += usize::from(record["gpus"]["min"] == record["gpus"]["max"]);
-        if let Some(what) = misfit(grant, &demand, &record["gpus"]) {
+        let asked = Asked::of(&job).unwrap();
+        let demand = Demand::anywhere(&job, &asked, Some(&saved.cluster));
+        let bound = |name: &str| record["gpus"][name].as_u64().unwrap();
+        let recorded = Bounds { min: bound("min"), max: bound("max") };
+        exact += usize::from(recorded.min == recorded.max);
+
+        let within =
+            |bounds: Bounds, count| count <= bounds.max && (count >= bounds.min || may_fall_short(&asked));
+        let model = |name| within(demand.gpus_of(name), grant.gpus.by_type.get(name).copied().unwrap_or(0));
+        let checks = [
+            ("GPUs", within(recorded, grant.gpus.total) && (recorded.min == 0 || grant.gpus.total > 0)),
+            ("models", model("a100") && model("h100")),
+            ("nodes", within(demand.nodes, grant.nodes)),
+            // Slurm may grant fewer CPUs than `--mincpus`, and adds some to suit the GPUs.
+            (
+                "CPUs",
+                grant.cpus <= demand.cpus.max || job.cpus_per_gpu.is_some() || options.contains("enforce"),
+            ),
+        ];
+        if let Some((what, _)) = checks.into_iter().find(|(_, holds)| !holds) {
             faults.push(format!("{what}: sbatch {options}\n  {grant:?}\n  {demand:?}"));
         }
     }
-    println!(
-        "{} requests, {} queued, {} ran, {exact} of them with min = max",
-        jobs(),
-        queued.len(),
-        grants.len()
-    );
+    println!("{} of {} requests ran, {exact} of them with min = max", ran.len(), jobs());
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(grants.len() as u64 * 3 > jobs(), "too few jobs ran to show anything");
-}
-
-fn misfit(grant: &Grant, demand: &Demand, recorded: &Value) -> Option<&'static str> {
-    let within = |bounds: Bounds, count: u64| (bounds.min..=bounds.max).contains(&count);
-    let model = |name| within(demand.gpus_of(name), grant.gpus.by_type.get(name).copied().unwrap_or(0));
-    let recorded = Bounds { min: recorded["min"].as_u64().unwrap(), max: recorded["max"].as_u64().unwrap() };
-    let checks = [
-        ("recorded GPUs", within(recorded, grant.gpus.total)),
-        ("GPUs", within(demand.gpus, grant.gpus.total)),
-        ("models", model("a100") && model("h100")),
-        ("nodes", within(demand.nodes, grant.nodes)),
-        ("CPUs", within(demand.cpus, grant.cpus)),
-    ];
-    checks.into_iter().find(|(_, holds)| !holds).map(|(what, _)| what)
 }

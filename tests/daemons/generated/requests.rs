@@ -54,11 +54,11 @@ const GPUS: &[&str] = &[
 ];
 
 pub fn options(random: &mut Rng) -> String {
-    pick(random, OPTIONS)
+    std::iter::repeat_with(|| pick(random, OPTIONS)).find(|options| !fatal(options)).unwrap()
 }
 
 /// Often with a part that Slurm refuses, which leaves an update half done.
-pub fn update(random: &mut Rng) -> String {
+pub fn update(random: &mut Rng, so_far: &str) -> String {
     const WORDS: &Menu = &[
         (
             0.45,
@@ -110,8 +110,17 @@ pub fn update(random: &mut Rng) -> String {
             ],
         ),
     ];
-    let words = std::iter::repeat_with(|| pick(random, WORDS)).find(|words| !words.is_empty());
+    let words = std::iter::repeat_with(|| pick(random, WORDS))
+        .find(|words| !words.is_empty() && !fatal(&format!("{so_far} {words}")));
     words.unwrap().replace('&', if RELEASE < "23.11" { "gres:" } else { "gres/" })
+}
+
+/// With no plugin at all, `-G1 -n6 --cpus-per-gpu=2` crashes slurmctld 24.11.5.
+fn fatal(words: &str) -> bool {
+    let any = |options: &[&str]| options.iter().any(|option| words.contains(option));
+    RELEASE == "24.11"
+        && any(&["--cpus-per-gpu", "CpusPerTres"])
+        && any(&["--gpus=", "--ntasks-per-gpu", "TresPerJob"])
 }
 
 fn pick(random: &mut Rng, menu: &Menu) -> String {

@@ -47,6 +47,17 @@ pub struct Grant {
     pub licenses: String,
 }
 
+/// Allocates a job on the idle cluster and frees it again. `None` if it cannot start.
+pub fn run_alone(lab: &Lab, options: &str) -> Option<Grant> {
+    let (bob, root) = (lab.user("bob"), lab.root());
+    let sent = bob.run(&format!("salloc --no-shell --immediate=1 {options}"));
+    let job = sent.stderr.split_once("Granted job allocation ")?.1.split_whitespace().next()?;
+    let (_, granted) = grant(&root.run(&format!("scontrol -d -o show job {job}")).succeeds().stdout);
+    bob.run(&format!("scancel {job}")).succeeds();
+    wait_for("the job to end", || root.run("squeue --noheader").succeeds().stdout.is_empty().then_some(()));
+    Some(granted)
+}
+
 /// Waits for every job that can run, cancels the others, and returns the grants by job id.
 pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
     let root = lab.root();
