@@ -12,6 +12,7 @@
 
 mod cluster;
 mod complaint;
+mod directory;
 mod hook;
 mod keeper;
 mod logs;
@@ -33,8 +34,8 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use once_cell::sync::OnceCell;
 
+pub use directory::look_up_identity;
 pub use hook::{FAILED, give_up, judge};
-pub use names::look_up_identity;
 
 use self::keeper::Keeper;
 use self::names::Names;

@@ -1,14 +1,12 @@
 //! Users' names and groups. Only worker threads ask the name service, since it can hang.
 
 use std::collections::HashMap;
-use std::ffi::CString;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use nix::unistd::{Group, Uid, User, getgrouplist};
 
-use crate::cluster::Text;
+use super::directory::look_up_identity;
 use crate::job::Identity;
 
 /// A few, so that one user whose lookup hangs does not hold up the others.
@@ -128,31 +126,12 @@ impl Cache {
     }
 }
 
-/// Asks the name service, however long it takes. `None` if there is no such user.
-pub fn look_up_identity(uid: u32) -> nix::Result<Option<Identity>> {
-    let Some(user) = User::from_uid(Uid::from_raw(uid))? else { return Ok(None) };
-    let others = getgrouplist(&CString::new(&*user.name).unwrap_or_default(), user.gid)?;
-    let gids = std::iter::once(user.gid).chain(others.into_iter().filter(|&gid| gid != user.gid));
-    let name =
-        |gid| Ok(Text::from(Group::from_gid(gid)?.map_or_else(|| gid.to_string(), |group| group.name)));
-    Ok(Some(Identity { name: user.name.into(), groups: gids.map(name).collect::<nix::Result<_>>()? }))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn found(name: &str) -> Answer {
         Ok(Some(Identity { name: name.into(), groups: Vec::new() }))
-    }
-
-    #[test]
-    fn the_name_service_gives_the_primary_group_first() {
-        let names = Names::new();
-        names.prefetch(0);
-        names.serve();
-        let root = names.identity(0).unwrap();
-        assert_eq!((&*root.name, &*root.groups[0]), ("root", "root"));
     }
 
     #[test]

@@ -123,3 +123,39 @@ fn a_name_service_that_hangs_delays_only_jobs_that_need_it() {
     drop(fs::File::options().read(true).write(true).open(lab.path("pipe")).unwrap());
     lab.wait_log("sbatch", "Ask to join gpu-users.");
 }
+
+/// Without `-D` slurmctld forks, at its start and from 23.11 at each reconfigure.
+#[test]
+fn a_detached_controller_takes_the_role_on_and_off_by_reconfigure() {
+    let lab = Lab::builder().roles(Roles::NONE).policy(TWO_GPUS).create();
+    let (root, bob, without) = (lab.root(), lab.user("bob"), lab.read("slurm.conf"));
+    let with = format!("JobSubmitPlugins=gresgate\n{without}");
+    let reconfigure = |conf: &str| {
+        lab.write("slurm.conf", conf);
+        root.run("scontrol reconfigure").succeeds();
+    };
+    let assert_judges = |name: &str| {
+        bob.sbatch(&format!("--hold -G3 -J {name}")).fails().says("may have 2 GPUs");
+        lab.wait_record(DECISIONS, |record| record["job"]["name"] == name);
+    };
+    let start = || {
+        root.run("slurmctld").succeeds();
+        wait_until("slurmctld", || root.run("scontrol ping").stdout.contains(" is UP"));
+    };
+    let stop = || {
+        let process = format!("/proc/{}/task", lab.read("run/slurmctld.pid").trim());
+        root.run("scontrol shutdown slurmctld").succeeds();
+        wait_until("its end", || fs::read_dir(&process).map_or(true, |threads| threads.count() <= 1));
+    };
+    start();
+    reconfigure(&with);
+    assert_judges("added");
+    reconfigure(&without);
+    bob.sbatch("--hold -G3").succeeds();
+    reconfigure(&with);
+    assert_judges("again");
+    stop();
+    start();
+    assert_judges("started");
+    stop();
+}
