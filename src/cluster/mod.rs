@@ -56,6 +56,8 @@ pub struct Shape {
     pub count: u32,
     pub cpus: u32,
     pub sockets: u32,
+    /// The CPUs of a core.
+    pub threads: u32,
     /// MB.
     pub memory: u64,
     pub gpus: Vec<Gpus>,

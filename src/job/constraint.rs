@@ -20,6 +20,15 @@ pub fn admits(constraint: &str, features: &[Text]) -> bool {
     constraint.contains(['[', '*', '!', ' ']) || group(&mut { constraint }, features, DEEPEST).unwrap_or(true)
 }
 
+/// The nodes that the counts of a constraint call for, such as 3 for `[a*2&b*1]`.
+pub fn counted_nodes(constraint: &str) -> u64 {
+    let count = |after: &str| {
+        let digits = after.trim_start_matches([' ', '+']).split(|c: char| !c.is_ascii_digit()).next();
+        digits.and_then(|digits| digits.parse::<u32>().ok()).map_or(0, u64::from)
+    };
+    constraint.split('*').skip(1).map(count).sum()
+}
+
 /// The features that a constraint names, if it is of a form that every release accepts: names, and
 /// groups of names in parentheses.
 pub fn plain_features(constraint: &str) -> Option<Vec<&str>> {
@@ -60,6 +69,11 @@ fn group(rest: &mut &str, features: &[Text], depth: u8) -> Option<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn counts_add_up() {
+        assert_eq!(["a", "a*4", "[a*2&(b|c)*10]"].map(counted_nodes), [0, 4, 12]);
+    }
 
     #[test]
     fn only_what_is_sure_is_ruled_out() {

@@ -9,6 +9,8 @@ mod mishap;
 mod model;
 mod nodes;
 mod rewrite;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Not;
 
@@ -125,6 +127,12 @@ pub struct Job {
     /// `--spread-job`.
     #[serde(skip_serializing_if = "Not::not")]
     pub spread: bool,
+    /// `--contiguous`.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub contiguous: bool,
+    /// `--use-min-nodes`.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub fewest_nodes: bool,
     /// The job sets cores aside, for which Slurm gives it whole nodes.
     #[serde(skip_serializing_if = "Not::not")]
     pub core_spec: bool,

@@ -21,4 +21,5 @@ mod sandbox;
 mod soak;
 mod tasks;
 mod trial;
+mod updates;
 mod views;

@@ -2,8 +2,8 @@
 
 use super::Bounds;
 use super::room::Room;
-use crate::cluster::Partition;
-use crate::job::{Asked, AskedModel, Field, Job};
+use crate::cluster::{Memory, Partition};
+use crate::job::{Asked, AskedModel, Field, Job, constraint};
 
 impl AskedModel {
     /// Every node of a job needs a GPU of each model that the job names.
@@ -32,37 +32,58 @@ pub fn node_bounds(job: &Job, asked: &Asked, partition: &Partition, room: Option
         let for_gpus = |model: &AskedModel| model.nodes_at(asked, room.capacity(model.name.as_deref()).max);
         asked.models.iter().map(for_gpus).fold(cpus.div_ceil(room.cpus.max.max(1)), u64::max)
     });
-    let bounds = match job.max_nodes.map(u64::from) {
-        Some(max) => Bounds { min: stated.max(needed.min(max)), max },
-        None => Bounds { min: stated.max(needed), max: widest(job, asked, cpus, partition, room) },
-    };
-    bounds.capped(room.map_or(u64::MAX, |room| room.nodes))
+    let stated_most = job.max_nodes.map_or(u64::MAX, u64::from);
+    // Of a range, Slurm takes as many nodes as it can.
+    let takes_most = job.max_nodes.is_some() && !job.fewest_nodes;
+    let max =
+        if takes_most { stated_most } else { widest(job, asked, cpus, partition, room).min(stated_most) };
+    Bounds { min: stated.max(needed.min(stated_most)), max }.capped(room.map_or(u64::MAX, |room| room.nodes))
 }
 
 /// On a busy cluster Slurm takes the least that a node may give, from as many nodes as it needs.
 fn widest(job: &Job, asked: &Asked, cpus: u64, partition: &Partition, room: Option<&Room>) -> u64 {
-    let tasks_together =
-        u64::from(job.tasks_per_node.or(job.tasks_per_gpu).filter(|_| !job.spread).unwrap_or(1).max(1));
-    let cpus_together = tasks_together * u64::from(job.cpus_per_task.unwrap_or(1).max(1));
-    let for_cpus = if job.overcommit { asked.tasks.max(cpus) } else { cpus.div_ceil(cpus_together) };
-    // A whole node gives all its GPUs, unless it lacks the CPUs or memory to go with them.
-    let by_gpu = job.cpus_per_gpu.is_some()
-        || job
-            .memory_per_gpu
-            .or(partition.default_cpus_per_gpu)
-            .or(partition.default_memory_per_gpu)
-            .is_some();
-    let whole = room.filter(|_| job.gets_whole_nodes(partition) && !by_gpu && job.tasks.is_none());
-    let for_gpus = |model: &AskedModel| match whole {
-        Some(room) => model.nodes_at(asked, room.capacity(model.name.as_deref()).min),
-        None => model
-            .total(asked)
-            .div_ceil(model.least_per_node().max(model.per_task.saturating_mul(tasks_together))),
+    let whole = room
+        .filter(|_| job.gets_whole_nodes(partition))
+        .and_then(|room| Some((room, usable_cpus(job, partition, room)?)));
+    let per_task = u64::from(job.cpus_per_task.unwrap_or(1).max(1));
+    let ratio = job.tasks_per_node.or(job.tasks_per_gpu).filter(|_| !job.spread).map(u64::from);
+    let tasks_together = ratio.or(whole.map(|(_, cpus)| cpus / per_task)).unwrap_or(1).max(1);
+    let for_cpus =
+        if job.overcommit { asked.tasks.max(cpus) } else { cpus.div_ceil(tasks_together * per_task) };
+    let for_gpus = |model: &AskedModel| {
+        let by_task = model.least_per_node().max(model.per_task.saturating_mul(tasks_together));
+        match whole.map(|(room, _)| room.capacity(model.name.as_deref()).min) {
+            Some(capacity) => {
+                model.nodes_at(asked, if model.per_task > 0 { capacity.min(by_task) } else { capacity })
+            }
+            None => model.total(asked).div_ceil(by_task),
+        }
     };
     let tasks = job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from);
     let spread = asked.models.iter().map(for_gpus).fold(for_cpus, u64::max).min(tasks);
+    // `--contiguous` fills the gaps in a node list.
+    let listed = match job.listed_nodes() {
+        listed @ 2.. if job.contiguous => room.map_or(listed, |room| room.nodes),
+        listed => listed,
+    };
+    let counted = job.constraint.iter().chain(&job.prefer).map(|wanted| constraint::counted_nodes(wanted));
     // A partition's MinNodes is waived for some QOS, so it raises only the most.
-    spread.max(partition.min_nodes.into()).max(job.listed_nodes())
+    counted.fold(spread.max(listed).max(partition.min_nodes.into()), u64::max)
+}
+
+/// The CPUs that a job can surely use on a whole node; `None` if its options may leave more unused.
+#[cold]
+fn usable_cpus(job: &Job, partition: &Partition, room: &Room) -> Option<u64> {
+    let by_gpu = job.memory_per_gpu.or(partition.default_cpus_per_gpu).or(partition.default_memory_per_gpu);
+    if job.spread || job.core_spec || by_gpu.is_some() || job.cpus_per_gpu.or(job.tasks_per_socket).is_some()
+    {
+        return None;
+    }
+    let in_memory = match job.memory.or(partition.default_memory) {
+        Some(Memory::PerCpu(each @ 1..)) => room.memory.min / each,
+        _ => u64::MAX,
+    };
+    Some(room.cores_of_a_socket().min(in_memory))
 }
 
 pub fn task_bounds(job: &Job, asked: &Asked, nodes: Bounds) -> Bounds {
@@ -113,5 +134,6 @@ fn socket_bounds(job: &Job, model: &AskedModel, nodes: Bounds, room: Option<&Roo
     let min = stated.min(room.sockets_with(name, cpus)).min(room.capacity(name).min / model.per_socket);
     let several_cpus =
         cpus > 1 || job.min_cpus.map(u64::from) > Some(nodes.min) || job.cpus_per_gpu > Some(1);
-    Bounds { min: min.max(1), max: if several_cpus { stated.max(room.most_sockets()) } else { stated } }
+    let most = room.most_sockets_with(name);
+    Bounds { min: min.max(1), max: if several_cpus { most } else { stated.min(most) }.max(min).max(1) }
 }

@@ -53,14 +53,25 @@ impl<'a> Room<'a> {
             .map_or(Bounds::default(), |(_, capacity)| *capacity)
     }
 
-    pub fn most_sockets(&self) -> u64 {
-        range(&self.shapes, |shape| shape.sockets.into()).map_or(0, |sockets| sockets.max)
+    /// The fewest cores on a socket. Binding may keep a job to one socket, and to one CPU of each core.
+    pub fn cores_of_a_socket(&self) -> u64 {
+        let cores = |shape: &Shape| u64::from(shape.cpus / shape.threads.max(1) / shape.sockets.max(1));
+        range(&self.shapes, cores).map_or(1, |cores| cores.min)
+    }
+
+    /// The most sockets on which a node has such GPUs.
+    pub fn most_sockets_with(&self, model: Option<&str>) -> u64 {
+        let sockets = |shape: &Shape| match socket_mask(shape, model) {
+            0 => shape.sockets.into(),
+            mask => mask.count_ones().into(),
+        };
+        range(&self.shapes, sockets).map_or(1, |sockets| sockets.max)
     }
 
     /// The fewest sockets on which a node has such GPUs for a job with `cpus` there.
     #[cold]
     pub fn sockets_with(&self, model: Option<&str>, cpus: u64) -> u64 {
-        let sockets = |shape: &Shape| match of_model(shape, model).fold(0, |mask, gpus| mask | gpus.sockets) {
+        let sockets = |shape: &Shape| match socket_mask(shape, model) {
             // Until it registers, a node does not say. Each of several models may well keep to one socket.
             0 if count(shape, model) < count(shape, None) => 1,
             0 if shape.gpus.len() > 1 => u64::MAX,
@@ -108,6 +119,13 @@ fn keep_listed(job: &Job, shapes: &mut SmallVec<[&Shape; 8]>) {
 
 fn of_model<'a>(shape: &'a Shape, model: Option<&'a str>) -> impl Iterator<Item = &'a Gpus> {
     shape.gpus.iter().filter(move |gpus| model.is_none() || gpus.model.as_deref() == model)
+}
+
+/// 0 if any such GPU is tied to no socket.
+fn socket_mask(shape: &Shape, model: Option<&str>) -> u64 {
+    of_model(shape, model)
+        .try_fold(0, |mask, gpus| (gpus.sockets != 0).then_some(mask | gpus.sockets))
+        .unwrap_or(0)
 }
 
 fn count(shape: &Shape, model: Option<&str>) -> u64 {

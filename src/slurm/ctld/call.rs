@@ -47,7 +47,7 @@ impl Call<'_> {
     }
 
     #[inline]
-    pub fn submission(&self) -> Submission {
+    pub fn submission(&mut self) -> Submission {
         // SAFETY: slurmctld filled in the request, and holds its locks.
         unsafe {
             if self.is_update() {

@@ -48,6 +48,7 @@ fn shape(alike: &[&Node]) -> Shape {
         count: alike.len() as u32,
         cpus: node.cpus,
         sockets: node.sockets,
+        threads: node.threads,
         memory: node.memory,
         gpus: gpus(&node.gres),
         features: node.features.split(',').filter(|name| !name.is_empty()).map(Text::from).collect(),

@@ -1,5 +1,6 @@
 //! A job's request as Slurm holds it: read into a [`Job`], and written back.
 
+mod amend;
 #[cfg(test)]
 mod corpus;
 mod options;
@@ -54,10 +55,13 @@ fn whole_job_is_interactive(component: u32, lacks_script: bool) -> bool {
 /// A queued job as `desc` would leave it. It is not marked as privileged.
 ///
 /// # Safety
-/// As for [`submission`]; `record` is the job that slurmctld passed to `job_modify`, during that call.
-pub unsafe fn update(desc: &sys::job_desc_msg_t, record: *mut c_void) -> Submission {
+/// As for [`write_back`]; `record` is the job that slurmctld passed to `job_modify`, during that call.
+pub unsafe fn update(desc: &mut sys::job_desc_msg_t, record: *mut c_void) -> Submission {
     // SAFETY: the caller's contract.
-    let (mut update, change) = unsafe { (queued::read(record, desc), read::job(desc)) };
+    let (mut update, change) = unsafe {
+        amend::restore(desc);
+        (queued::read(record, desc), read::job(desc))
+    };
     let named: Fields = Fields::all().iter().filter(|&field| change.has(field)).collect();
     // Slurm does not store a new task ratio, and `write_back` keeps it from using one.
     update.sets = (named | read::emptied(desc)) - Field::TasksPerGpu;

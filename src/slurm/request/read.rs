@@ -70,6 +70,8 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
         requeue: (desc.requeue != NO_VAL16).then_some(desc.requeue != 0),
         overcommit: !matches!(u32::from(desc.overcommit), 0 | sys::NO_VAL8),
         spread: desc.bitflags & sys::SPREAD_JOB as u64 != 0,
+        contiguous: !matches!(desc.contiguous, 0 | NO_VAL16),
+        fewest_nodes: desc.bitflags & sys::USE_MIN_NODES as u64 != 0,
         core_spec: desc.core_spec != NO_VAL16 && jobs_may_set_cores_aside(),
         interactive: desc.script.is_null() && desc.script_buf.is_null(),
         // scrontab sends 0 for a job of one part.

@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::job::{Asked, Field, Fields, Job, Keeps, Submission, Update};
+use crate::job::{Asked, Field, Fields, Job, Submission};
 use crate::slurm::{sys, text};
 
 /// The fields whose presence in an update makes Slurm work out the job's GRES again.
-const GRES_FIELDS: Fields = enum_set!(
+pub(super) const GRES_FIELDS: Fields = enum_set!(
     Field::TresPerJob
         | Field::TresPerNode
         | Field::TresPerSocket
@@ -30,21 +30,21 @@ const GRES_FIELDS: Fields = enum_set!(
 /// `desc` is the request that `judged` was read from, and its strings come from Slurm's allocator.
 #[inline]
 pub unsafe fn write_back(desc: &mut sys::job_desc_msg_t, judged: &Submission, job: &Job, changed: Fields) {
-    let mut request = Request { desc, is_update: judged.update.is_some() };
     match &judged.update {
-        Some(update) if update.pending => request.complete_update(update, job, changed),
-        _ => request.write(job, changed),
+        // SAFETY: the caller's contract.
+        Some(update) => unsafe { super::amend::amend(desc, &judged.job, update, job, changed) },
+        None => Request { desc, is_update: false }.write(job, changed),
     }
 }
 
 /// A request whose strings come from Slurm's allocator.
-struct Request<'a> {
-    desc: &'a mut sys::job_desc_msg_t,
-    is_update: bool,
+pub(super) struct Request<'a> {
+    pub desc: &'a mut sys::job_desc_msg_t,
+    pub is_update: bool,
 }
 
 impl Request<'_> {
-    fn write(&mut self, job: &Job, fields: Fields) {
+    pub fn write(&mut self, job: &Job, fields: Fields) {
         for field in fields {
             self.write_field(job, field);
         }
@@ -61,7 +61,7 @@ impl Request<'_> {
         }
     }
 
-    fn write_field(&mut self, job: &Job, field: Field) {
+    pub fn write_field(&mut self, job: &Job, field: Field) {
         let desc = &mut *self.desc;
         let spelt = |list: &Option<Text>| list.as_deref().map(tres::spell);
         let made;
@@ -139,8 +139,8 @@ impl Request<'_> {
                 desc.pn_min_memory = match job.memory {
                     Some(Memory::PerNode(each)) => each.min(MEM_PER_CPU - 1),
                     Some(Memory::PerCpu(each)) => each.min(MEM_PER_CPU - 3) | MEM_PER_CPU,
-                    // Nor can it unset the memory. The least lets memory by GPU decide.
-                    None if self.is_update && job.memory_per_gpu.is_some() => 1,
+                    // Nor can it unset the memory, which would then overrule the memory by GPU.
+                    None if self.is_update => by_gpu(job).unwrap_or(NO_VAL64),
                     None => NO_VAL64,
                 }
             }
@@ -162,55 +162,6 @@ impl Request<'_> {
             set(&mut desc.job_size_str, None, false);
         }
     }
-
-    /// Writes the rewrites and the echoes that follow from the update, then what makes Slurm heed them.
-    #[cold]
-    fn complete_update(&mut self, update: &Update, job: &Job, changed: Fields) {
-        let differing = job.differences(&update.old);
-        let mut fields = changed | (differing - update.sets);
-        let sent = fields | update.sets;
-        // Unless it is told the CPUs, Slurm resets them from these two.
-        if !sent.is_disjoint(Field::CpusPerNode | Field::Tasks) && job.min_cpus.is_some() {
-            fields |= Field::MinCpus;
-        }
-        self.write(job, fields);
-        self.note_leftovers(update, job, sent);
-        self.desc.ntasks_per_tres = NO_VAL16;
-        // From 23.02 Slurm works out the tasks again from a ratio, up to 24.11 even on a mere release.
-        if let Some(tasks) = job.tasks.filter(|_| job.tasks_per_gpu.or(job.tasks_per_node).is_some()) {
-            self.desc.num_tasks = tasks;
-        }
-        if differing.contains(Field::Tasks) || !sent.is_disjoint(GRES_FIELDS) {
-            self.recount_gpus(&update.old, job);
-        }
-    }
-
-    /// Writes each TRES list that is sent anyway, with notes of the GPUs that Slurm will keep.
-    fn note_leftovers(&mut self, update: &Update, job: &Job, sent: Fields) {
-        let mut noted = update.with_notes(job);
-        for field in sent & (GRES_FIELDS - Field::CpusPerGpu - Field::MemoryPerGpu) {
-            // Only the empty string makes 22.05 drop what a list asked for; `gpu:0` does not.
-            if update.keeps == Keeps::OtherModels && !noted.asks_for_gres(field) {
-                noted.copy_fields(&Job::default(), field.into());
-            } else if noted.identical(job, field) {
-                continue;
-            }
-            self.write_field(&noted, field);
-        }
-    }
-
-    /// Slurm forgets the task ratio when it counts the GPUs again, and 22.05 does not count them at all
-    /// when only the tasks change.
-    fn recount_gpus(&mut self, old: &Job, job: &Job) {
-        if Asked::of(job).is_ok_and(|asked| asked.carrier == Some(Field::TasksPerGpu)) {
-            self.write_number(job, Field::TasksPerGpu);
-        }
-        let from_tasks = old.tasks_per_gpu.is_some() || old.tres_per_task.is_some();
-        if cfg!(not(slurm_since = "23.02")) && from_tasks && self.desc.tres_per_job.is_null() {
-            // The old total lingers as GPUs for the job, unless the update clears or restates those.
-            self.write_field(job, Field::TresPerJob);
-        }
-    }
 }
 
 /// Replaces a string of the request. In an update, null means "unchanged" and the empty string "none".
@@ -230,6 +181,13 @@ fn set(slot: &mut *mut c_char, value: Option<&str>, is_update: bool) {
             _ => text::replace(slot, value),
         }
     }
+}
+
+/// The memory of a node that `--mem-per-gpu` amounts to.
+#[cold]
+fn by_gpu(job: &Job) -> Option<u64> {
+    let each = job.memory_per_gpu?.checked_mul(Asked::of(job).ok()?.gpus_per_node)?;
+    (1..MEM_PER_CPU).contains(&each).then_some(each)
 }
 
 fn flag(flags: &mut u64, flag: u64, on: bool) {

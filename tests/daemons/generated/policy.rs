@@ -11,6 +11,12 @@ name = "a-licence-a-gpu"
 when = "job.gpus.max > 0"
 set.licenses = "cuda:{job.gpus.max}"
 
+# Of several partitions, the first decides the rewrite.
+[[rule]]
+name = "enough-licences"
+when = 'job.licenses["cuda"] < job.gpus.max'
+deny = "name first the partition where the job can get most GPUs"
+
 [[rule]]
 use = "require-gpu"
 partitions = ["mixed", "plain"]

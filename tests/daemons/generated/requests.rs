@@ -32,7 +32,21 @@ const OPTIONS: &Menu = &[
         0.15,
         &["--exclusive", "--exclusive", "--exclusive", "--exclusive=user", "--oversubscribe", "--overcommit"],
     ),
-    (0.15, &["-w m1", "-w m[1-2]", "-w p1", "-x m[1-3]", "-x p1", "-C old", "-C new", "-C old|new"]),
+    (
+        0.15,
+        &[
+            "-w m1",
+            "-w m[1-2]",
+            "-w p1",
+            "-w m1,m3 --contiguous",
+            "-C new*2",
+            "-x m[1-3]",
+            "-x p1",
+            "-C old",
+            "-C new",
+            "-C old|new",
+        ],
+    ),
     (0.1, &["--spread-job", "--gres-flags=enforce-binding", "--gres-flags=disable-binding", "--contiguous"]),
 ];
 

@@ -1,0 +1,117 @@
+//! Completes an update, so that Slurm makes of it just the job that was judged.
+
+use serde::{Deserialize, Serialize};
+
+use super::read::NO_VAL16;
+use super::write::{GRES_FIELDS, Request};
+use crate::job::{Asked, Field, Fields, Job, Keeps, Update};
+use crate::slurm::{sys, text};
+
+/// slurmctld applies one request to each component of a job and each record of an array in turn. This is
+/// what takes our writes for one of them back before the next.
+///
+/// It travels in the request's `submit_line`, which an update leaves unused. A forged one only changes the
+/// forger's own request, before that is judged.
+#[derive(Serialize, Deserialize)]
+struct Undo {
+    /// The fields that the user set, and their values.
+    typed: Fields,
+    values: Job,
+    /// The fields that the user left alone.
+    added: Fields,
+}
+
+/// Makes `desc`, which alone would yield `merged`, yield `job`.
+///
+/// # Safety
+/// `desc` is the request behind `update`, and its strings come from Slurm's allocator.
+#[cold]
+pub unsafe fn amend(
+    desc: &mut sys::job_desc_msg_t,
+    merged: &Job,
+    update: &Update,
+    job: &Job,
+    changed: Fields,
+) {
+    // Slurm keeps no trace of these, and from libslurm they could add GPUs or drop licences unseen.
+    desc.ntasks_per_tres = NO_VAL16;
+    #[cfg(slurm_since = "23.02")]
+    {
+        desc.bitflags &=
+            !(sys::TASKS_CHANGED as u64 | sys::RESET_LIC_JOB as u64 | sys::RESET_LIC_TASK as u64);
+    }
+    let mut request = Request { desc, is_update: true };
+    let (fields, job) = if update.pending { completed(update, job, changed) } else { (changed, job.clone()) };
+    request.write(&job, fields);
+
+    // Newer releases repeat the CPUs of a task in its TRES.
+    let written = if fields.contains(Field::CpusPerTask) { fields | Field::TresPerTask } else { fields };
+    let mut undo =
+        Undo { typed: written & update.sets, values: Job::default(), added: written - update.sets };
+    undo.values.copy_fields(merged, undo.typed);
+    let undo = serde_json::to_string(&undo).ok().filter(|_| !written.is_empty());
+    // SAFETY: the caller's contract.
+    unsafe { text::replace(&mut desc.submit_line, undo.as_deref()) };
+}
+
+/// Takes back what [`amend`] wrote into `desc` for another job.
+///
+/// # Safety
+/// The strings of `desc` come from Slurm's allocator.
+pub unsafe fn restore(desc: &mut sys::job_desc_msg_t) {
+    // SAFETY: the caller's contract.
+    let undo = unsafe { text::read(desc.submit_line) }.and_then(|undo| serde_json::from_str(&undo).ok());
+    let Some(Undo { typed, values, added }) = undo else { return };
+    typed.iter().for_each(|field| Request { desc, is_update: true }.write_field(&values, field));
+    added.iter().for_each(|field| Request { desc, is_update: false }.write_field(&Job::default(), field));
+    if added.contains(Field::MinCpus) {
+        desc.min_cpus = sys::NO_VAL;
+    }
+    // SAFETY: the caller's contract.
+    unsafe { text::replace(&mut desc.submit_line, None) };
+}
+
+/// The fields to write for a pending job, and the job to take them from.
+fn completed(update: &Update, job: &Job, changed: Fields) -> (Fields, Job) {
+    // The echoes that follow from the update.
+    let differing = job.differences(&update.old);
+    let mut fields = changed | (differing - update.sets);
+    let sent = fields | update.sets;
+    // Unless it is told the CPUs, Slurm resets them from these two.
+    if !sent.is_disjoint(Field::CpusPerNode | Field::Tasks) && job.min_cpus.is_some() {
+        fields |= Field::MinCpus;
+    }
+    // From 23.02 Slurm works out the tasks again from a ratio, up to 24.11 even on a mere release.
+    if job.tasks.is_some() && job.tasks_per_gpu.or(job.tasks_per_node).is_some() {
+        fields |= Field::Tasks;
+    }
+    if differing.contains(Field::Tasks) || !sent.is_disjoint(GRES_FIELDS) {
+        fields |= for_recount(&update.old, job);
+    }
+
+    let mut noted = update.with_notes(job);
+    for field in (sent | fields) & (GRES_FIELDS - Field::CpusPerGpu - Field::MemoryPerGpu) {
+        // Only the empty string makes 22.05 drop what a list asked for; `gpu:0` does not.
+        if update.keeps == Keeps::OtherModels && !noted.asks_for_gres(field) {
+            noted.copy_fields(&Job::default(), field.into());
+            fields |= field;
+        } else if !noted.identical(job, field) {
+            fields |= field;
+        }
+    }
+    (fields, noted)
+}
+
+/// The fields without which Slurm would miscount the job's GPUs.
+fn for_recount(old: &Job, job: &Job) -> Fields {
+    let mut fields = Fields::empty();
+    // It forgets the task ratio.
+    if Asked::of(job).is_ok_and(|asked| asked.carrier == Some(Field::TasksPerGpu)) {
+        fields |= Field::TasksPerGpu;
+    }
+    // In 22.05 the old total lingers as GPUs for the job, unless the update clears or restates those.
+    if cfg!(not(slurm_since = "23.02")) && (old.tasks_per_gpu.is_some() || old.tres_per_task.is_some()) {
+        fields |= Field::TresPerJob;
+    }
+    fields
+}
