@@ -84,7 +84,12 @@ pub unsafe fn queued_job<T>(
             let buffer = sys::slurm_init_buf(4096);
             sys::slurm_pack32(1, buffer);
             (0..2).for_each(|_| sys::slurm_pack_time(0, buffer));
-            sys::pack_job(record, SHOW_ALL, buffer, PROTOCOL, ROOT, false);
+            // Left to take this lock itself, `pack_job` from 24.11 releases it untaken for a job with a QOS,
+            // and slurmctld dies at its next use.
+            let mut locks = sys::account_locks { qos: 1, ..Default::default() };
+            sys::assoc_mgr_lock(&mut locks);
+            sys::pack_job(record, SHOW_ALL, buffer, PROTOCOL, ROOT, true);
+            sys::assoc_mgr_unlock(&mut locks);
             bytes_of(buffer)
         };
         let jobs = message(Kind::Jobs, pack)?.cast::<sys::job_info_msg_t>();

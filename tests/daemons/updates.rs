@@ -13,6 +13,7 @@ version = 1
 
 [[rule]]
 name = "tag"
+when = 'job.name != "untagged"'
 set.comment = "{job.gpus.asked}{job.interactive ? ' interactive' : ''}"
 
 [[rule]]
@@ -106,7 +107,7 @@ fn gpus_that_slurm_keeps_still_count() {
         ("-p gpu --gres=gpu:a100:2,gpu:h100:2", "Gres=gpu:h100:1", RELEASE < "23.02", [3, 1]),
         ("-p free --gres=gpu:3", "Gres=gpu:0", ("23.02".."26.05").contains(&RELEASE), [3, 0]),
     ] {
-        let job = held(&bob, &format!("{options} --wrap='sleep 600'"));
+        let job = held(&bob, &format!("-J untagged {options} --wrap='sleep 600'"));
         update(&bob, job, words).succeeds();
         assert_eq!(update(&bob, job, "Partition=small").ok(), !keeps, "{options}; {words}");
         assert_eq!(granted(&lab, job), gpus[usize::from(!keeps)], "{options}; {words}");
