@@ -18,9 +18,6 @@ const PARTS: u32 = 200;
 const MOST_FOR_CALL: Duration = Duration::from_millis(100);
 const MOST_FOR_JOB: Duration = Duration::from_micros(100);
 
-/// Each call that times out leaves a thread waiting in the controller.
-const AFTER_FAILURE: Duration = Duration::from_secs(120);
-
 pub struct QueueWatch {
     next: Instant,
     /// How the last attempt went.
@@ -52,7 +49,7 @@ impl QueueWatch {
                 Some(snapshot)
             }
             Err(error) => {
-                self.next = now + AFTER_FAILURE.max(interval(began.elapsed(), jobs as usize));
+                self.next = now + interval(began.elapsed(), jobs as usize);
                 self.state = QueuePolling::Failing { error: error.to_string() };
                 None
             }

@@ -7,7 +7,7 @@ use crate::support::{Accounting, Lab, wait_until};
 #[test]
 fn other_clusters_are_asked_through_slurmdbd() {
     let mut accounting = Accounting::new();
-    let home = Lab::builder().conf(&accounting.conf("@DIR@")).conf("MessageTimeout=8").create();
+    let home = Lab::builder().conf(&accounting.conf("@DIR@")).conf("MessageTimeout=10").create();
     accounting.start(&home);
     let other = Lab::builder()
         .conf(&accounting.conf(home.path("").to_str().unwrap()))

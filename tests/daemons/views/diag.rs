@@ -73,3 +73,20 @@ fn a_queue_past_the_limit_is_not_taken() {
     assert_eq!(find(&report["rpc_by_type"], "name", "REQUEST_JOB_INFO"), &Value::Null);
     lab.root().gresgate("diag").says("not taken: 3 jobs, and records.queue_limit is 2");
 }
+
+#[test]
+fn a_controller_that_is_stuck_on_its_locks_is_not_called_alive() {
+    let stuck = "function slurm_job_submit() return slurm.SUCCESS end\n\
+                 function slurm_job_modify() io.open('@DIR@/pipe') return slurm.SUCCESS end\n";
+    let lab = Lab::builder()
+        .conf("JobSubmitPlugins=lua,gresgate\nMessageTimeout=10")
+        .file("job_submit.lua", stuck)
+        .start();
+    lab.root().run("mkfifo @DIR@/pipe").succeeds();
+    let job = lab.root().sbatch("--hold").job_id();
+    report(&lab, |report| report["alive"] == true);
+    // Nothing ever writes to the pipe, so the update keeps the lock on the jobs.
+    lab.root().run(&format!("scontrol update JobId={job} Comment=x")).fails();
+    report(&lab, |report| report["controller"]["state"] == "not_answering");
+    lab.kill_controller();
+}

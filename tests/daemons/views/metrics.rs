@@ -13,7 +13,7 @@ fn wait_samples(lab: &Lab, samples: &[&str]) {
 #[test]
 fn metrics_follow_decisions_the_policy_and_the_gpus() {
     let rule = "version = 1\n[[rule]]\nname = \"small\"\nwhen = \"job.gpus.min > 2\"\ndeny = \"Too many.\"\n";
-    let lab = Lab::builder().policy(rule).conf("MessageTimeout=3").start();
+    let lab = Lab::builder().policy(rule).conf("MessageTimeout=10").start();
     let detected = [
         "a100|16|0-15|(null)|@DIR@/dev/nvidia0",
         "h100|16|0-15|(null)|@DIR@/dev/nvidia2",

@@ -110,7 +110,10 @@ impl Report {
         let StatisticsSnapshot { time, controller, statistics, queue_polling, history, .. } = snapshot;
         let now = Timestamp::now();
         let age = |time: Timestamp| now.duration_since(time).as_secs().max(0);
-        let state = health(controller.state(), age(time), heartbeat.map(age));
+        // Statistics need few of slurmctld's locks, so they may go on through a deadlock.
+        let answering = age(time) < OVERDUE_S && !matches!(queue_polling, QueuePolling::Failing { .. });
+        let beating = heartbeat.is_some_and(|time| age(time) < OVERDUE_S);
+        let state = health(controller.state(), answering, beating);
         let (queue_age_s, jobs) =
             queue.map_or((None, Vec::new()), |queue| (Some(age(queue.time)), queue.jobs));
 
@@ -168,12 +171,11 @@ fn recent<K, L>(rates: Vec<Rate<K>>, label: impl Fn(K) -> L) -> Vec<RecentRpcs<L
     rates.into_iter().map(recent).collect()
 }
 
-fn health(process: ProcessState, age_s: i64, heartbeat_age_s: Option<i64>) -> Health {
-    let beating = heartbeat_age_s.is_some_and(|age_s| age_s < OVERDUE_S);
+fn health(process: ProcessState, answering: bool, beating: bool) -> Health {
     match process {
         ProcessState::Gone => Health::Dead,
         ProcessState::Stopped => Health::Stopped,
-        _ if age_s < OVERDUE_S => Health::Running,
+        _ if answering => Health::Running,
         ProcessState::OutOfSight if !beating => Health::Unknown,
         _ => Health::NotAnswering,
     }
@@ -184,13 +186,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_process_speaks_first_and_then_the_age() {
-        assert_eq!(health(ProcessState::Gone, 1, Some(1)), Health::Dead);
-        assert_eq!(health(ProcessState::Stopped, 1, Some(1)), Health::Stopped);
-        assert_eq!(health(ProcessState::Present, 19, None), Health::Running);
-        assert_eq!(health(ProcessState::Present, 60, None), Health::NotAnswering);
-        assert_eq!(health(ProcessState::OutOfSight, 5, None), Health::Running);
-        assert_eq!(health(ProcessState::OutOfSight, 60, Some(3)), Health::NotAnswering);
-        assert_eq!(health(ProcessState::OutOfSight, 60, Some(60)), Health::Unknown);
+    fn the_process_speaks_first_and_then_the_snapshots() {
+        assert_eq!(health(ProcessState::Gone, true, true), Health::Dead);
+        assert_eq!(health(ProcessState::Stopped, true, true), Health::Stopped);
+        assert_eq!(health(ProcessState::Present, false, false), Health::NotAnswering);
+        assert_eq!(health(ProcessState::OutOfSight, true, false), Health::Running);
+        assert_eq!(health(ProcessState::OutOfSight, false, true), Health::NotAnswering);
+        assert_eq!(health(ProcessState::OutOfSight, false, false), Health::Unknown);
     }
 }

@@ -84,10 +84,7 @@ impl Args {
         let needed = jobs.iter().any(|job| job.is_pending() && job.demand_depends_on_nodes());
         let cluster = if needed { unless_private(load_cluster(config))? } else { None };
         let users = Users::look_up(jobs.iter().map(|job| job.uid()), NAME_SERVICE_PATIENCE);
-        let row = |job: JobInfo| Row {
-            user: users.name(job.uid()),
-            ..Row::new(&config.cluster_name, job, cluster.as_ref())
-        };
+        let row = |job: JobInfo| Row::new(&config.cluster_name, job, users.name(job.uid()), cluster.as_ref());
         let mut rows: Vec<_> = jobs.into_iter().map(row).collect();
         rows.sort_by_cached_key(|row| (row.pending, row.job_id));
         Ok(Listing { rows, partitions: self.partitions()? })

@@ -18,8 +18,6 @@ pub struct Row {
     pub job_id: u32,
     pub label: String,
     pub name: Text,
-    #[serde(skip)]
-    pub uid: u32,
     pub user: Text,
     pub account: Text,
     pub partition: Text,
@@ -54,8 +52,8 @@ fn as_map<K: Serialize, V: Serialize, S: Serializer>(
 }
 
 impl Row {
-    /// `user` is left empty. `cluster` is needed only where [`JobInfo::demand_depends_on_nodes`].
-    pub fn new(cluster_name: &Text, job: JobInfo, cluster: Option<&Cluster>) -> Self {
+    /// `cluster` is needed only where [`JobInfo::demand_depends_on_nodes`].
+    pub fn new(cluster_name: &Text, job: JobInfo, user: Text, cluster: Option<&Cluster>) -> Self {
         let pending = job.is_pending();
         let hosts = if pending { None } else { HostList::parse(&job.nodes()).ok() };
         let nodes: Vec<_> = hosts.iter().flat_map(HostList::iter).collect();
@@ -70,8 +68,7 @@ impl Row {
             job_id: job.id(),
             label: job.label(),
             name: job.name().into(),
-            uid: job.uid(),
-            user: Text::default(),
+            user,
             account: job.account().into(),
             partition: job.partition().into(),
             state: job.state().into(),
