@@ -1,7 +1,6 @@
 //! Rewrites the four TRES lists of a job, and leaves the items that it is not about as they are.
 
-use std::fmt::Write;
-
+use compact_str::ToCompactString;
 use smallvec::SmallVec;
 
 use super::Action;
@@ -28,29 +27,37 @@ fn put(job: &mut Job, field: Field, new: Text) -> Fields {
     if *list(job, field) == new { Fields::empty() } else { job.rewrite(field, |job| *list(job, field) = new) }
 }
 
-/// Appends an item to a list.
-fn append(list: &mut Text, name: &str, model: Option<&str>, count: u64) {
-    list.push_str(if list.is_empty() { "gres/" } else { ",gres/" });
-    list.push_str(name);
-    if let Some(model) = model {
-        list.push(':');
-        list.push_str(model);
-    }
-    // Writing to a string cannot fail.
-    let _ = write!(list, ":{count}");
-}
-
-/// The items of `list` that are not `dropped`.
-fn without<'a>(list: &'a str, mut dropped: impl FnMut(&Item<'a>) -> bool) -> Evaluated<Text> {
-    let mut kept = Text::default();
-    for item in gres::items(list) {
-        let item = item.map_err(fault)?;
-        if !dropped(&item) {
-            kept.push_str(if kept.is_empty() { "" } else { "," });
-            kept.push_str(&list[item.span]);
+/// `list` with the `models` of the GRES `name` where the first item that is `dropped` was, or else at its end.
+fn replaced<'a>(
+    list: &'a str,
+    dropped: impl Fn(&Item<'a>) -> bool,
+    name: &str,
+    mut models: &[(Option<&str>, u64)],
+) -> Evaluated<Text> {
+    let mut new = Text::default();
+    let mut append = |pieces: &[&str]| {
+        new.push_str(if new.is_empty() { "" } else { "," });
+        pieces.iter().for_each(|piece| new.push_str(piece));
+    };
+    for item in gres::items(list).map(Some).chain([None]) {
+        match item.transpose().map_err(fault)? {
+            Some(item) if !dropped(&item) => append(&[&list[item.span]]),
+            _ => {
+                for (model, count) in std::mem::take(&mut models).iter().filter(|model| model.1 > 0) {
+                    let colon = if model.is_some() { ":" } else { "" };
+                    append(&[
+                        "gres/",
+                        name,
+                        colon,
+                        model.unwrap_or_default(),
+                        ":",
+                        &count.to_compact_string(),
+                    ]);
+                }
+            }
         }
     }
-    Ok(kept)
+    Ok(new)
 }
 
 /// Gives GPUs another model, in whichever options ask for them. An empty `model` is any model.
@@ -65,20 +72,21 @@ pub fn retype(job: &mut Job, action: &Action, model: &str) -> Evaluated<Fields> 
     for field in LISTS {
         let Some(text) = list(job, field).as_deref() else { continue };
         let mut models = Models::new();
-        // Slurm skips a count of zero, and of repeats heeds the last.
-        let mut retyped = without(text, |item| {
+        for item in gres::items(text) {
+            let item = item.map_err(fault)?;
+            // Slurm skips a count of zero, and of repeats heeds the last.
             if item.is_gpu() && item.count > 0 {
                 merge(&mut models, item.model, item.count, |_, last| last);
             }
-            item.is_gpu()
-        })?;
+        }
         has_gpus |= !models.is_empty();
         if models.iter().any(|&(old, _)| concerns(old) && old != new) {
             let mut merged = Models::new();
-            for (old, count) in models {
+            for &(old, count) in &models {
                 merge(&mut merged, if concerns(old) { new } else { old }, count, u64::saturating_add);
             }
-            merged.into_iter().for_each(|(model, count)| append(&mut retyped, "gpu", model, count));
+            let retyped = replaced(text, Item::is_gpu, "gpu", &merged)?;
+            drop((models, merged));
             changed |= put(job, field, retyped);
         }
     }
@@ -122,26 +130,20 @@ pub fn replace(job: &mut Job, field: Field, count: u64) -> Evaluated<Fields> {
 
 /// Makes these the GPUs of one list.
 fn ask(job: &mut Job, field: Field, model: Option<&str>, count: u64) -> Evaluated<Fields> {
-    let mut text = without(list(job, field).as_deref().unwrap_or_default(), Item::is_gpu)?;
-    if count > 0 {
-        append(&mut text, "gpu", model, count);
-    }
+    let text =
+        replaced(list(job, field).as_deref().unwrap_or_default(), Item::is_gpu, "gpu", &[(model, count)])?;
     Ok(put(job, field, text))
 }
 
 /// Adds GRES other than GPUs to `--gres`, in the place of any of their name, or removes them.
 pub fn edit_others(job: &mut Job, action: &Action, items: &str) -> Evaluated<Fields> {
-    let items = gres::items(items).flatten();
     let mut changed = Fields::empty();
-    for field in LISTS {
-        let named = |old: &Item| items.clone().any(|item| item.name == old.name);
-        let mut text = without(list(job, field).as_deref().unwrap_or_default(), named)?;
-        if field == Field::TresPerNode && *action == Action::Add {
-            items
-                .clone()
-                .filter(|item| item.count > 0)
-                .for_each(|item| append(&mut text, item.name, item.model, item.count));
-        }
+    for (item, field) in
+        gres::items(items).flatten().flat_map(|item| LISTS.map(|field| (item.clone(), field)))
+    {
+        let count = if field == Field::TresPerNode && *action == Action::Add { item.count } else { 0 };
+        let old = list(job, field).as_deref().unwrap_or_default();
+        let text = replaced(old, |old| old.name == item.name, item.name, &[(item.model, count)])?;
         changed |= put(job, field, text);
     }
     Ok(changed)

@@ -95,8 +95,8 @@ fn a_model_changes_and_the_form_stays() {
     let default = "default.gpu_type = 'a100'";
     rewrites(
         default,
-        json!({ "tres_per_node": "gres:tmp:5,gres:gpu" }),
-        json!({ "tres_per_node": "gres:tmp:5,gres/gpu:a100:1" }),
+        json!({ "tres_per_node": "gres:tmp:5,gres:gpu,gres:fs" }),
+        json!({ "tres_per_node": "gres:tmp:5,gres/gpu:a100:1,gres:fs" }),
     );
     rewrites(
         default,
@@ -128,7 +128,7 @@ fn gpus_are_added_and_capped() {
     rewrites(
         "default.gpus_per_node = 4",
         json!({ "tres_per_node": "gres/gpu:0,gres/tmp:1" }),
-        json!({ "tres_per_node": "gres/tmp:1,gres/gpu:4" }),
+        json!({ "tres_per_node": "gres/gpu:4,gres/tmp:1" }),
     );
     rewrites("default.gpus = 1", json!({ "tres_per_task": "gres/gpu:1" }), json!({}));
     let eight = json!({ "tres_per_node": "gres/gpu:a100:4", "min_nodes": 2 });
@@ -141,7 +141,7 @@ fn gpus_are_added_and_capped() {
     rewrites(
         "add.gres = 'tmp:{job.gpus.asked * 10}'",
         json!({ "tres_per_node": "gres/tmp:1,gres/gpu:2" }),
-        json!({ "tres_per_node": "gres/gpu:2,gres/tmp:20" }),
+        json!({ "tres_per_node": "gres/tmp:20,gres/gpu:2" }),
     );
 }
 
