@@ -49,6 +49,7 @@ pub enum Unreadable {
 }
 
 impl Asked {
+    #[inline(never)]
     pub fn of(job: &Job) -> Result<Self, Unreadable> {
         let mut asked = Self { nodes: asked_nodes(job), ..Self::default() };
         // Of several options, the first here that asks for a GPU carries the request.
@@ -74,6 +75,7 @@ impl Asked {
         self.models.iter().find(|known| known.name.as_deref() == model).map_or(0, |known| known.gpus)
     }
 
+    #[inline(never)]
     fn read(&mut self, field: Field, list: &str) -> Result<(), Unreadable> {
         for item in gres::items(list) {
             let item = item?;
@@ -145,7 +147,7 @@ impl Asked {
         }
     }
 
-    fn count_memory(&self, job: &Job) -> Option<u64> {
+    pub fn count_memory(&self, job: &Job) -> Option<u64> {
         let by_gpu = job.memory_per_gpu.filter(|_| self.gpus > 0).map(|each| each.saturating_mul(self.gpus));
         let stated =
             job.memory.filter(|_| !job.defaulted.contains(Field::Memory)).map(|memory| match memory {

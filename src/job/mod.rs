@@ -147,31 +147,47 @@ pub struct Job {
     pub defaulted: Fields,
 }
 
+/// Passes the names of a job's texts to the macro `then`.
+macro_rules! with_texts {
+    ($then:ident) => {
+        $then!(name comment work_dir partitions account qos reservation constraint prefer wckey dependency
+            licenses required_nodes excluded_nodes array tres_per_job tres_per_node tres_per_socket tres_per_task)
+    };
+}
+
+#[inline(never)]
+fn total_len(texts: &[&Option<Text>]) -> usize {
+    texts.iter().filter_map(|text| text.as_ref()).map(|text| text.len()).sum()
+}
+
+#[inline(never)]
+fn copy_texts(from: &[&Option<Text>], to: &mut [&mut Option<Text>]) {
+    for (from, to) in from.iter().zip(to).filter(|(from, _)| from.is_some()) {
+        to.clone_from(from);
+    }
+}
+
 impl Job {
     /// The bytes of all its texts.
+    #[inline]
     pub fn text_len(&self) -> usize {
-        let texts = [
-            &self.name,
-            &self.comment,
-            &self.work_dir,
-            &self.partitions,
-            &self.account,
-            &self.qos,
-            &self.reservation,
-            &self.constraint,
-            &self.prefer,
-            &self.wckey,
-            &self.dependency,
-            &self.licenses,
-            &self.required_nodes,
-            &self.excluded_nodes,
-            &self.array,
-            &self.tres_per_job,
-            &self.tres_per_node,
-            &self.tres_per_socket,
-            &self.tres_per_task,
-        ];
-        texts.into_iter().flatten().map(|text| text.len()).sum()
+        macro_rules! sum {
+            ($($text:ident)*) => { total_len(&[$(&self.$text),*]) };
+        }
+        with_texts!(sum)
+    }
+
+    /// Like `clone`, in a tenth of the code: the hook runs with cold caches.
+    #[inline(never)]
+    pub fn boxed_copy(&self) -> Box<Self> {
+        macro_rules! copy {
+            ($($text:ident)*) => {{
+                let mut copy = Box::new(Self { $($text: None,)* ..*self });
+                copy_texts(&[$(&self.$text),*], &mut [$(&mut copy.$text),*]);
+                copy
+            }};
+        }
+        with_texts!(copy)
     }
 
     /// The partitions that the job names.

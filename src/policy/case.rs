@@ -8,7 +8,7 @@ use super::document::{Entry, Item, allow_only, choice, entries, get, one_or_many
 use super::eval::{Evaluator, Id};
 use super::explain::shown;
 use super::facts::{self, Case, Scope};
-use super::faults::{Fault, line_of};
+use super::faults::Fault;
 use crate::cluster::{Cluster, Text};
 use crate::job::{Owner, Submission};
 
@@ -47,7 +47,7 @@ const KEYS: [&str; 11] =
 pub(super) const EXPECT: [(&str, Expect); 2] = [("accept", Expect::Accept), ("reject", Expect::Reject)];
 
 impl Test {
-    pub(super) fn read(table: &Item, text: &str, rules: &[Text], compiler: &mut Compiler) -> Option<Self> {
+    pub(super) fn read(table: &Item, line: usize, rules: &[Text], compiler: &mut Compiler) -> Option<Self> {
         let mut fields = vec![];
         if let Some(item) = get(table, "fields") {
             FieldCheck::read_all("job", item, compiler, &mut fields);
@@ -67,7 +67,7 @@ impl Test {
         };
         Some(Self {
             name: read(table, "name", findings, owned),
-            line: line_of(text, table.span().start),
+            line,
             sbatch: read(table, "sbatch", findings, arguments).unwrap_or_default(),
             user: read(table, "user", findings, owned),
             groups: read(table, "groups", findings, |item| one_or_many(item).iter().map(owned).collect())

@@ -50,6 +50,7 @@ pub(super) fn odd_character(text: &str) -> Option<String> {
             Some("there is a non-breaking or invisible space here: type a plain one")
         }
         '–' | '—' | '−' => Some("there is a typographic dash here: type a plain -"),
+        '`' if text.starts_with("```") => Some("this is a Markdown fence: delete the line"),
         '\r' => Some("there is a carriage return without a line feed here: save the file with LF or CRLF"),
         char::REPLACEMENT_CHARACTER => Some(NOT_UTF8),
         _ => None,

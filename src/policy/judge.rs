@@ -35,6 +35,7 @@ pub fn explain(
     (judge(policy, Case { cluster, submission, owner }, Some(&mut steps)), steps)
 }
 
+#[inline(never)]
 fn judge(policy: &Policy, case: Case, steps: Option<&mut Vec<Step>>) -> Decision {
     let (submission, workspace) = (case.submission, Workspace::default());
     let exempt = submission.privileged && policy.settings.exempt_root;

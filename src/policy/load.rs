@@ -6,8 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::compile::Compiler;
 use super::document::{self, Item, allow_only, get, read, sections, string};
-use super::faults::{Fault, Faults, Findings};
+use super::faults::{Fault, Faults, Findings, line_of};
 use super::rule::Reader;
+use super::sieve::Sieve;
 use super::{Policy, Settings, Test};
 
 /// How many rules a policy may have.
@@ -82,20 +83,27 @@ fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut findings: Findings) -> (Po
         rules: vec![],
     };
     rules.iter().for_each(|table| reader.read(table));
-    let Reader { names, rules, .. } = reader;
-    let (rewriters, judges) = rules.into_iter().partition(|rule| !rule.rewrites.is_empty());
+    let Reader { names, mut rules, .. } = reader;
+    rules.sort_by_key(|rule| rule.rewrites.is_empty());
 
     let (mentions, needs_identity) = (std::mem::take(&mut compiler.mentions), compiler.needs_identity);
-    let tests = tests.iter().filter_map(|table| Test::read(table, text, &names, &mut compiler)).collect();
+    let (mut line, mut counted) = (1, 0);
+    let mut read_test = |table: &Item| {
+        line += line_of(&text[counted..], table.span().start - counted) - 1;
+        counted = table.span().start;
+        Test::read(table, line, &names, &mut compiler)
+    };
+    let tests = tests.iter().filter_map(&mut read_test).collect();
     let Compiler { program, findings, .. } = compiler;
+    let sieve = Sieve::new(&rules, &program);
     let policy = Policy {
         settings,
         tests,
         test_cluster,
         names,
         program,
-        rewriters,
-        judges,
+        rules,
+        sieve,
         mentions,
         needs_identity,
         ..Policy::builtin()

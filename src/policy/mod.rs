@@ -20,6 +20,8 @@ mod rewrite;
 
 mod rule;
 
+mod sieve;
+
 mod explain;
 
 mod case;
@@ -59,10 +61,11 @@ pub struct Policy {
     names: Vec<Text>,
     program: eval::Program,
     /// The rules that rewrite, and then those that refuse or warn, each in the file's order.
-    rewriters: Vec<rule::Rule>,
-    judges: Vec<rule::Rule>,
+    rules: Vec<rule::Rule>,
+    sieve: sieve::Sieve,
     /// Some rule is in audit mode.
     audits: bool,
+    enforces: bool,
     needs_identity: bool,
     mentions: Mentions,
 }
@@ -77,8 +80,9 @@ impl Policy {
             digest: "builtin".into(),
             names: vec![BUILTIN_RULE.into()],
             program: eval::Program::default(),
-            rewriters: vec![],
-            judges: vec![],
+            rules: vec![],
+            sieve: sieve::Sieve::default(),
+            enforces: false,
             audits: false,
             needs_identity: false,
             mentions: Mentions::default(),
@@ -88,21 +92,18 @@ impl Policy {
     /// The same policy with nothing in audit mode.
     pub fn enforced(mut self) -> Self {
         self.settings.mode = Mode::Enforce;
-        self.rewriters.iter_mut().chain(&mut self.judges).for_each(|rule| rule.audit = false);
+        self.rules.iter_mut().for_each(|rule| rule.audit = false);
         self.with_audit_noted()
     }
 
     fn with_audit_noted(self) -> Self {
-        Self { audits: self.settings.mode == Mode::Audit || self.rules().any(|rule| rule.audit), ..self }
-    }
-
-    fn rules(&self) -> impl Iterator<Item = &rule::Rule> {
-        self.rewriters.iter().chain(&self.judges)
+        let any = |audit| self.rules.iter().any(|rule| rule.audit == audit);
+        Self { audits: self.settings.mode == Mode::Audit || any(true), enforces: any(false), ..self }
     }
 
     /// Some rule of the site's is not in audit mode.
     pub fn enforces_site_rules(&self) -> bool {
-        self.rules().any(|rule| !rule.audit)
+        self.enforces
     }
 
     /// Tells this policy's text from any other's.

@@ -6,10 +6,11 @@ use super::Policy;
 use super::decision::{Code, Decision, Fired, Outcome, Verdict};
 use super::eval::{Evaluator, Id};
 use super::explain::{Change, Step, shown};
-use super::facts::{Case, Counts, Scope};
+use super::facts::{Case, Counts, Scope, View};
 use super::rewrite::Edits;
-use super::rule::{On, Rule};
+use super::rule::Rule;
 use super::settings::{Mode, NodesOverTasks, OnError};
+use super::sieve::Gauges;
 use super::value::{Evaluated, Halt, Workspace};
 use crate::job::{Field, Fields, Job, too_many_nodes};
 use crate::printable;
@@ -28,17 +29,6 @@ const SIZES: Fields = enum_set!(
         | Field::RequiredNodes
         | Field::TresPerJob
         | Field::TresPerNode
-);
-
-/// The fields that the counts of a job do not depend on.
-const UNCOUNTED: Fields = enum_set!(
-    Field::Name
-        | Field::Comment
-        | Field::Partitions
-        | Field::Account
-        | Field::Qos
-        | Field::TimeLimit
-        | Field::Licenses
 );
 
 #[derive(Clone, Copy)]
@@ -106,30 +96,78 @@ impl<'a> Pass<'a> {
     }
 
     /// Leaves in `counts` those of the final job.
+    #[inline(never)]
     pub fn run(&mut self, counts: &mut Counts) {
-        let (asked, mut rewritten) = (&self.case.submission.job, None);
-        if !self.options.exempt {
-            self.rewrite(&mut rewritten, counts);
+        let (policy, submission) = (self.policy, self.case.submission);
+        let (mut gauges, mut edits, mut rewritten) = (Gauges::UNKNOWN, Edits::new(), None::<Box<Job>>);
+        let mut from = if self.options.exempt { policy.rules.len() } else { 0 };
+        loop {
+            // A scope borrows the job, so it lasts only up to the next rule that changes it.
+            let scope = Scope::new(
+                self.case,
+                rewritten.as_deref().unwrap_or(&submission.job),
+                counts,
+                self.workspace,
+            );
+            // `explain` goes without the sieve, so tests can hold the two against each other.
+            if from < policy.rules.len() && !self.options.explains {
+                policy.sieve.read(&scope, &mut gauges);
+            }
+            let Some((rule, finding)) = self.next_rewrite(&mut from, &scope, &gauges, &mut edits) else {
+                break;
+            };
+            drop(scope);
+            let job = rewritten.get_or_insert_with(|| submission.job.boxed_copy());
+            let changed = self.carry_out(rule, &edits, job, finding);
+            counts.follow(job, changed);
         }
-        let job = rewritten.as_deref().unwrap_or(asked);
-        if let Some(excess) = too_many_nodes(job) {
-            self.apply_builtin(&excess);
-        }
-        if !self.options.exempt {
-            self.judge(job, counts);
-        }
-        if let Some(finding) = self.fallback.take().filter(|_| self.decision.outcome == Outcome::Accept) {
-            self.report(finding);
+        if self.fallback.is_some() {
+            self.fall_back();
         }
         self.decision.rewritten = rewritten.filter(|_| !self.decision.changed.is_empty());
     }
 
+    /// Goes on to the next rule that wants `edits`. When there is none, it judges the job.
+    #[inline]
+    fn next_rewrite<'s>(
+        &mut self,
+        from: &mut usize,
+        scope: &Scope<'s>,
+        gauges: &Gauges,
+        edits: &mut Edits<'a>,
+    ) -> Option<(&'a Rule, Option<Box<Finding>>)>
+    where
+        'a: 's,
+    {
+        let (policy, mut is_final) = (self.policy, false);
+        let evaluator = Evaluator::new(&policy.program, scope);
+        loop {
+            let next = policy.sieve.next(*from, self.case.submission.update.is_some(), gauges);
+            let next = next.and_then(|(at, holds)| {
+                *from = at + 1;
+                Some((policy.rules.get(at)?, holds))
+            });
+            if !is_final && next.is_none_or(|(rule, _)| rule.rewrites.is_empty()) {
+                is_final = true;
+                too_many_nodes(scope.job(View::Job)).inspect(|excess| self.apply_builtin(excess));
+            }
+            match next? {
+                (rule, _) if !self.takes(rule) => {}
+                (rule, _) if is_final => self.judge(rule, &evaluator),
+                (rule, holds) => {
+                    if let Some(finding) = self.plan(rule, holds, &evaluator, edits) {
+                        return Some((rule, finding));
+                    }
+                }
+            }
+        }
+    }
+
     #[inline]
     fn takes(&self, rule: &Rule) -> bool {
-        let event = if self.case.submission.update.is_some() { On::Update } else { On::Submit };
         (self.options.rehearses || !rule.audit)
-            && rule.on.is_none_or(|on| on == event)
-            && !self.options.skipped.contains(&rule.name)
+            && !self.is_over()
+            && self.options.skipped.iter().all(|&name| name != rule.name)
     }
 
     #[inline]
@@ -137,56 +175,41 @@ impl<'a> Pass<'a> {
         self.decision.outcome != Outcome::Accept && !self.options.rehearses
     }
 
-    fn rewrite(&mut self, rewritten: &mut Option<Box<Job>>, counts: &mut Counts) {
-        let (policy, asked) = (self.policy, &self.case.submission.job);
-        let (mut rules, mut edits) = (policy.rewriters.iter(), Edits::new());
-        loop {
-            // A scope borrows the job, so it lasts only up to the next rule that changes it.
-            let scope = Scope::new(self.case, rewritten.as_deref().unwrap_or(asked), counts, self.workspace);
-            let evaluator = Evaluator::new(&policy.program, &scope);
-            let Some((rule, finding)) =
-                rules.find_map(|rule| Some((rule, self.plan(rule, &evaluator, &mut edits)?)))
-            else {
-                return;
-            };
-            drop(scope);
-            let job = rewritten.get_or_insert_with(|| Box::new(asked.clone()));
-            let changed = self.carry_out(rule, &edits, job, finding);
-            if !changed.is_subset(UNCOUNTED) {
-                counts.recount();
-            }
-        }
-    }
-
     /// Fills `edits` with what `rule` wants. `Some` if it wants any, with what it has to say of them.
     #[inline]
     fn plan(
         &mut self,
         rule: &'a Rule,
+        holds: bool,
         evaluator: &Evaluator,
         edits: &mut Edits<'a>,
     ) -> Option<Option<Box<Finding>>> {
-        if !self.takes(rule) || self.is_over() {
+        edits.clear();
+        if !holds && rule.is_needless(evaluator.scope) {
             return None;
         }
-        edits.clear();
-        let (speaks, mut finding) = (rule.rest.message.is_some() || self.options.explains, None);
-        let planned = self.each_turn(rule, evaluator, |pass| {
-            rule.rewrites.iter().try_for_each(|rewrite| rewrite.plan(evaluator, edits))?;
-            if speaks && finding.is_none() && !edits.is_empty() {
-                finding = Some(pass.finding(rule, Verdict::Rewrite, evaluator));
+        let mut finding = None;
+        let planned = self.each_turn(rule, holds, evaluator, || {
+            for rewrite in &rule.rewrites {
+                if !rewrite.is_needless(evaluator.scope, edits) {
+                    rewrite.plan(evaluator, edits)?;
+                }
+            }
+            if (rule.speaks || self.options.explains) && finding.is_none() && !edits.is_empty() {
+                finding = Some(self.finding(rule, Verdict::Rewrite, evaluator));
             }
             Ok(false)
         });
         match planned {
             Ok(_) => (!edits.is_empty()).then_some(finding),
             Err(halt) => {
-                self.fail(rule, &halt, Some(evaluator));
+                self.fail(rule, halt, Some(evaluator));
                 None
             }
         }
     }
 
+    #[inline]
     fn carry_out(
         &mut self,
         rule: &Rule,
@@ -194,35 +217,49 @@ impl<'a> Pass<'a> {
         job: &mut Job,
         finding: Option<Box<Finding>>,
     ) -> Fields {
-        let before = self.options.explains.then(|| Box::new(job.clone()));
+        let before = self.options.explains.then(|| job.boxed_copy());
         let mut changed = Fields::empty();
         for edit in edits {
             match edit.apply(job, self.case.cluster, self.workspace) {
                 Ok(fields) => changed |= fields,
-                Err(halt) => self.fail(rule, &halt, None),
+                Err(halt) => self.fail(rule, halt, None),
             }
         }
-        if changed.contains(Field::Partitions) {
+        if changed.contains(Field::Partitions) && (self.fallback.is_some() || job.has_no_partition_left()) {
             self.mind_partitions(rule, job);
         }
         self.decision.changed |= changed;
         match finding {
-            _ if changed.is_empty() => {}
+            None if changed.is_empty() => {}
             None => self.fire(Fired { rule: rule.name, verdict: Verdict::Rewrite, audit: rule.audit }),
-            Some(mut finding) => {
-                let changes = edits
-                    .iter()
-                    .filter_map(|edit| Change::of(edit.rewrite.fact, self.case, before.as_ref()?, job));
-                finding.changes.extend(changes);
-                finding.changes.dedup();
-                self.report(finding);
+            Some(finding) => {
+                self.report_rewrite(finding, edits, before.as_deref().map(|before| (before, &*job)), changed)
             }
         }
         changed
     }
 
+    #[cold]
+    fn report_rewrite(
+        &mut self,
+        mut finding: Box<Finding>,
+        edits: &Edits,
+        jobs: Option<(&Job, &Job)>,
+        changed: Fields,
+    ) {
+        if let Some((before, after)) = jobs {
+            finding.changes.extend(
+                edits.iter().filter_map(|edit| Change::of(edit.rewrite.fact, self.case, before, after)),
+            );
+            finding.changes.dedup();
+        }
+        if !changed.is_empty() {
+            self.report(finding);
+        }
+    }
+
     /// A job whose list stays empty is refused: Slurm would send it to the default partition.
-    #[inline]
+    #[cold]
     fn mind_partitions(&mut self, rule: &Rule, job: &Job) {
         self.fallback.take_if(|finding| finding.verdict == Verdict::Deny);
         if job.has_no_partition_left() && self.fallback.is_none() {
@@ -234,39 +271,44 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn judge(&mut self, job: &Job, counts: &Counts) {
-        let scope = Scope::new(self.case, job, counts, self.workspace);
-        let evaluator = Evaluator::new(&self.policy.program, &scope);
-        for rule in &self.policy.judges {
-            if !self.takes(rule) || self.is_over() {
-                continue;
+    #[cold]
+    fn fall_back(&mut self) {
+        if let Some(finding) = self.fallback.take().filter(|_| self.decision.outcome == Outcome::Accept) {
+            self.report(finding);
+        }
+    }
+
+    #[inline(never)]
+    fn judge(&mut self, rule: &Rule, evaluator: &Evaluator) {
+        match self.each_turn(rule, false, evaluator, || Ok(true)) {
+            Ok(false) => {}
+            Ok(true) => {
+                let verdict = if rule.denies.is_some() { Verdict::Deny } else { Verdict::Warn };
+                self.report(self.finding(rule, verdict, evaluator));
             }
-            match self.each_turn(rule, &evaluator, |_| Ok(true)) {
-                Ok(false) => {}
-                Ok(true) => {
-                    let verdict = if rule.denies.is_some() { Verdict::Deny } else { Verdict::Warn };
-                    self.report(self.finding(rule, verdict, &evaluator));
-                }
-                Err(halt) => self.fail(rule, &halt, Some(&evaluator)),
-            }
+            Err(halt) => self.fail(rule, halt, Some(evaluator)),
         }
     }
 
     /// Calls `act` for each partition and QOS in which the condition holds, until it gives true.
+    /// The sieve may know that it `holds` in all.
     #[inline]
     fn each_turn(
         &self,
         rule: &Rule,
+        holds: bool,
         evaluator: &Evaluator,
-        mut act: impl FnMut(&Self) -> Evaluated<bool>,
+        mut act: impl FnMut() -> Evaluated<bool>,
     ) -> Evaluated<bool> {
         evaluator.scope.rewind();
         loop {
-            match evaluator.test(rule.when).and_then(|holds| if holds { act(self) } else { Ok(false) }) {
-                Ok(false) if evaluator.scope.advance() => self.workspace.charge(rule.rest.steps)?,
-                Err(halt) if *halt == Halt::NoPartitionLeft => return Ok(false),
-                done => return done,
+            if (holds || evaluator.test(rule.when)?) && act()? {
+                return Ok(true);
             }
+            if !evaluator.scope.advance() {
+                return Ok(false);
+            }
+            self.workspace.charge(rule.rest.steps)?;
         }
     }
 
@@ -315,8 +357,8 @@ impl<'a> Pass<'a> {
     }
 
     #[cold]
-    fn fail(&mut self, rule: &Rule, halt: &Halt, evaluator: Option<&Evaluator>) {
-        let (code, text, help) = match halt {
+    fn fail(&mut self, rule: &Rule, halt: Box<Halt>, evaluator: Option<&Evaluator>) {
+        let (code, text, help) = match *halt {
             _ if self.decision.outcome != Outcome::Accept => return,
             Halt::NoPartitionLeft => return,
             Halt::NotYetKnown if self.options.rehearses => return,

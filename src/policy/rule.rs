@@ -1,12 +1,15 @@
 //! A `[[rule]]`, checked and compiled.
 
+use smallvec::SmallVec;
+
 use super::compile::{Compiler, Watch};
 use super::decision::{CODES, Code};
 use super::document::{Item, allow_only, choice, get, read, string};
 use super::eval::{Id, Node};
+use super::facts::Scope;
 use super::faults::{Fault, Span};
 use super::preset::Preset;
-use super::rewrite::{self, Rewrite, VERBS};
+use super::rewrite::{self, Edits, Rewrite, VERBS};
 use super::settings::{MODES, Mode};
 use super::value::Type;
 use crate::cluster::Text;
@@ -22,10 +25,12 @@ pub struct Rule {
     pub name: u16,
     pub on: Option<On>,
     pub audit: bool,
+    /// It has a message.
+    pub speaks: bool,
     pub when: Id,
     /// `None` for a rule that does not refuse.
     pub denies: Option<Code>,
-    pub rewrites: Box<[Rewrite]>,
+    pub rewrites: SmallVec<[Rewrite; 1]>,
     /// Apart, since most rules do not fire.
     pub rest: Box<Rest>,
 }
@@ -43,6 +48,14 @@ pub struct Rest {
 pub enum On {
     Submit,
     Update,
+}
+
+impl Rule {
+    /// Whatever its condition says, its rewrites have nothing to do.
+    #[inline(never)]
+    pub fn is_needless(&self, scope: &Scope) -> bool {
+        self.rewrites.iter().all(|rewrite| rewrite.is_needless(scope, &Edits::new()))
+    }
 }
 
 /// Reads rules one after the other.
@@ -133,6 +146,7 @@ impl Reader<'_, '_> {
             name: u16::try_from(self.names.len() - 1).ok()?,
             on: parts.on,
             audit: mode == Mode::Audit,
+            speaks: parts.message.is_some(),
             when: parts.when.unwrap_or_else(|| compiler.push(Node::Bool(true), Type::Bool).id),
             denies: parts.denies.then(|| parts.code.unwrap_or(inferred)),
             rewrites: parts.rewrites.into(),

@@ -257,7 +257,15 @@ impl<'d> Compiler<'d> {
         if value.ty.is(&Type::Nodes) {
             value = self.items(&value, of)?.0;
         }
+        let nodes = &self.program.nodes;
         Some(Operand::Value(match &value.ty {
+            Type::List(item)
+                if let (Node::Fact(view, Fact::GpuTypes), Node::Int(0)) =
+                    (nodes[value.id as usize], nodes[index.id as usize])
+                    && index.ty.is(&Type::Int) =>
+            {
+                self.push(Node::Fact(view, Fact::FirstGpuType), Type::clone(item))
+            }
             Type::List(item) => {
                 let position = self.expect(&index, &Type::Int, self.span(key))?;
                 self.apply(Function::Item, &[value.id, position.id], Type::clone(item))

@@ -33,6 +33,7 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         Self { program, scope, locals: None }
     }
 
+    #[inline(never)]
     pub fn test(&self, id: Id) -> Evaluated<bool> {
         Ok(match self.node(id) {
             Node::Bool(truth) => truth,
@@ -47,15 +48,21 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         })
     }
 
+    #[inline]
     pub fn int(&self, id: Id) -> Evaluated<i64> {
+        if let Node::Int(number) = self.node(id) { Ok(number) } else { self.work_out(id) }
+    }
+
+    #[inline(never)]
+    fn work_out(&self, id: Id) -> Evaluated<i64> {
         match self.node(id) {
-            Node::Int(number) => Ok(number),
             Node::Fact(view, fact) => self.scope.read(view, fact).map(Value::int),
             Node::Arithmetic(operator, a, b) => arithmetic::ints(operator, self.int(a)?, self.int(b)?),
             _ => self.value(id).map(Value::int),
         }
     }
 
+    #[inline(never)]
     pub fn text(&self, id: Id) -> Evaluated<&'a str> {
         match self.node(id) {
             Node::Text(run) => Ok(&self.program.texts[run.range()]),

@@ -21,21 +21,20 @@ fn each(total: u64, parts: u64) -> Value<'static> {
 
 impl<'a> Scope<'a> {
     /// The facts that most rules read are here, and the rest out of the way.
+    #[inline(never)]
     pub fn read(&self, view: View, fact: Fact) -> Evaluated<Value<'a>> {
-        let job = self.job(view);
         Ok(match fact {
             Fact::Gpus(Measure::Asked) => Value::count(self.asked(view)?.gpus),
-            Fact::Nodes => Value::count(self.asked(view)?.nodes),
-            Fact::Tasks => Value::count(self.asked(view)?.tasks),
-            Fact::CpusPerTask => Value::count(job.cpus_per_task.unwrap_or(1)),
             Fact::Partition => Value::Text(self.place(view)?.name),
-            Fact::Exclusive => Value::Bool(job.sharing == Some(Sharing::Exclusive)),
-            Fact::Interactive => Value::Bool(job.interactive),
-            Fact::TimeLimit if let Some(limit) = job.time_limit => minutes(limit),
-            Fact::GpuTypes => {
-                let named = self.asked(view)?.models.iter().filter_map(|model| model.name.as_deref());
-                Value::list(self.workspace, named.map(Value::Text))?
+            Fact::FirstGpuType => {
+                let first = self.asked(view)?.models.iter().find_map(|model| model.name.as_deref());
+                Value::Text(
+                    first.ok_or_else(|| {
+                        fault("the job names no GPU model, so job.gpus.types has no item 0")
+                    })?,
+                )
             }
+            Fact::TimeLimit if let Some(limit) = self.job(view).time_limit => minutes(limit),
             _ => return self.read_amount(view, fact),
         })
     }
@@ -45,6 +44,13 @@ impl<'a> Scope<'a> {
         let (job, asked) = (self.job(view), || self.asked(view));
         let bound = |measure, of: fn(&Demand) -> Bounds| self.bound(view, measure, of);
         Ok(match fact {
+            Fact::Nodes => Value::count(asked()?.nodes),
+            Fact::Tasks => Value::count(asked()?.tasks),
+            Fact::CpusPerTask => Value::count(job.cpus_per_task.unwrap_or(1)),
+            Fact::GpuTypes => {
+                let named = asked()?.models.iter().filter_map(|model| model.name.as_deref());
+                Value::list(self.workspace, named.map(Value::Text))?
+            }
             Fact::Gpus(measure) => bound(measure, |demand| demand.gpus)?,
             Fact::GpusPerNode(Measure::Asked) => Value::count(asked()?.gpus_per_node),
             Fact::GpusPerNode(measure) => bound(measure, |demand| demand.gpus_per_node)?,
@@ -91,6 +97,8 @@ impl<'a> Scope<'a> {
     fn read_choice(&self, view: View, fact: Fact) -> Evaluated<Value<'a>> {
         let (job, workspace) = (self.job(view), self.workspace);
         Ok(match fact {
+            Fact::Exclusive => Value::Bool(job.sharing == Some(Sharing::Exclusive)),
+            Fact::Interactive => Value::Bool(job.interactive),
             Fact::Sharing => Value::Text(match job.sharing {
                 None => "",
                 Some(Sharing::Exclusive) => "exclusive",

@@ -35,6 +35,8 @@ pub enum Fact {
     Gpus(Measure),
     GpusPerNode(Measure),
     GpuTypes,
+    /// `job.gpus.types[0]`, which needs no list.
+    FirstGpuType,
     PossibleGpuTypes,
     UntypedGpus,
     Gres,

@@ -2,12 +2,26 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
+use enumset::enum_set;
 use smallvec::SmallVec;
 
 use super::View;
 use crate::cluster::{Cluster, Partition};
 use crate::job::{Asked, Demand, Field, Fields, Job, Owner, Submission, Unreadable};
 use crate::policy::value::{Evaluated, Halt, Workspace, fault};
+
+/// The fields that no count but that of memory depends on.
+const UNCOUNTED: Fields = enum_set!(
+    Field::Name
+        | Field::Comment
+        | Field::Partitions
+        | Field::Account
+        | Field::Qos
+        | Field::TimeLimit
+        | Field::Licenses
+        | Field::Memory
+        | Field::MemoryPerGpu
+);
 
 /// What stays the same through one decision.
 #[derive(Clone, Copy)]
@@ -21,7 +35,7 @@ pub struct Case<'a> {
 #[derive(Default)]
 pub struct Counts {
     job: OnceCell<Result<Asked, Unreadable>>,
-    others: [OnceCell<Box<Result<Asked, Unreadable>>>; 2],
+    others: OnceCell<Box<[Result<Asked, Unreadable>; 2]>>,
 }
 
 impl Counts {
@@ -30,8 +44,17 @@ impl Counts {
         self.job.get_or_init(|| Asked::of(job))
     }
 
-    /// Call this when a rewrite has changed what the job asks for.
-    pub fn recount(&mut self) {
+    /// Call this when a rewrite has `changed` the job.
+    #[inline]
+    pub fn follow(&mut self, job: &Job, changed: Fields) {
+        match self.job.get_mut() {
+            Some(Ok(asked)) if changed.is_subset(UNCOUNTED) => asked.memory = asked.count_memory(job),
+            _ => self.forget(),
+        }
+    }
+
+    #[inline(never)]
+    fn forget(&mut self) {
         self.job.take();
     }
 }
@@ -45,6 +68,7 @@ pub struct Place<'a> {
 
 impl<'a> Place<'a> {
     /// The partitions in which `job` can start, each once.
+    #[inline(never)]
     pub fn all(job: &'a Job, cluster: Option<&'a Cluster>, workspace: &Workspace) -> Evaluated<Places<'a>> {
         let found = |cluster: &'a Cluster, partition| {
             let partition = cluster.destination(partition);
@@ -86,7 +110,7 @@ pub struct Scope<'a> {
     partition: Turn,
     qos: Turn,
     /// The last demand that was worked out, with its view and partition.
-    demand: RefCell<Option<(View, usize, Demand)>>,
+    demand: RefCell<Option<Box<(View, usize, Demand)>>>,
 }
 
 pub type Places<'a> = SmallVec<[Place<'a>; 2]>;
@@ -122,6 +146,7 @@ impl<'a> Scope<'a> {
         (self.partition.asked.get() || self.qos.asked.get()) && self.advance_turns()
     }
 
+    #[inline(never)]
     fn advance_turns(&self) -> bool {
         let next = |turn: &Turn| turn.at.get() + 1;
         if self.qos.asked.get()
@@ -151,11 +176,33 @@ impl<'a> Scope<'a> {
 
     #[inline]
     pub fn asked(&self, view: View) -> Evaluated<&'a Asked> {
-        let asked = match view {
-            View::Job => self.counts.of(self.job),
-            _ => self.counts.others[view as usize - 1].get_or_init(|| Box::new(Asked::of(self.job(view)))),
-        };
-        asked.as_ref().map_err(fault)
+        if view == View::Job { self.counted() } else { self.counted_other(view) }.as_ref().map_err(fault)
+    }
+
+    #[cold]
+    fn counted_other(&self, view: View) -> &'a Result<Asked, Unreadable> {
+        let both = self
+            .counts
+            .others
+            .get_or_init(|| Box::new([View::Request, View::Old].map(|view| Asked::of(self.job(view)))));
+        &both[usize::from(view == View::Old)]
+    }
+
+    #[inline]
+    pub fn counted(&self) -> &'a Result<Asked, Unreadable> {
+        self.counts.of(self.job)
+    }
+
+    /// The job's partition, if it has just one and that takes no looking for.
+    #[inline]
+    pub fn only_partition(&self) -> Option<&'a str> {
+        let cluster = self.case.cluster?;
+        let named = self.job.partitions.as_deref();
+        let is_it =
+            |partition: &&Partition| named.map_or(partition.is_default, |name| partition.name == name);
+        let partition = cluster.partitions.iter().find(is_it)?;
+        let is_plain = partition.diverted_to.is_none() && (named.is_some() || self.job.reservation.is_none());
+        is_plain.then_some(&partition.name)
     }
 
     /// The job has a value of its own in one of `fields`, and not Slurm's default.
@@ -192,6 +239,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The partition that is being judged. Of another view's partitions it is that one too, or else the first.
+    #[inline(never)]
     pub fn place(&self, view: View) -> Evaluated<Place<'a>> {
         self.partition.asked.set(true);
         let mut place = self.own_places()?.get(self.partition.at.get()).copied();
@@ -225,7 +273,7 @@ impl<'a> Scope<'a> {
     pub fn demand<T>(&self, view: View, read: impl FnOnce(&Demand) -> T) -> Evaluated<T> {
         let (partition, at) = (self.known_partition(view)?, self.partition.at.get());
         let mut last = self.demand.borrow_mut();
-        if let Some((_, _, demand)) = last.as_ref().filter(|last| (last.0, last.1) == (view, at)) {
+        if let Some((_, _, demand)) = last.as_deref().filter(|last| (last.0, last.1) == (view, at)) {
             return Ok(read(demand));
         }
         let (job, asked) = (self.job(view), self.asked(view)?);
@@ -233,7 +281,7 @@ impl<'a> Scope<'a> {
             Some(partition) => Demand::of(job, asked, self.cluster()?, partition),
             None => Demand::anywhere(job, asked, None),
         };
-        Ok(read(&last.insert((view, at, demand)).2))
+        Ok(read(&last.insert(Box::new((view, at, demand))).2))
     }
 }
 

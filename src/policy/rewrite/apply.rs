@@ -22,6 +22,7 @@ pub(super) use put;
 
 impl Edit<'_> {
     /// Says which fields it changed.
+    #[inline(never)]
     pub fn apply(
         &self,
         job: &mut Job,
@@ -32,7 +33,6 @@ impl Edit<'_> {
         Ok(match self.rewrite.fact {
             Fact::TimeLimit => put!(job, TimeLimit, time_limit = Some(self.time())) | within_limit(job),
             Fact::MemoryPerGpu => put!(job, MemoryPerGpu, memory_per_gpu = Some(self.number.unsigned_abs())),
-            Fact::Comment => put!(job, Comment, comment = some(text)),
             Fact::GpuTypes => gpus::retype(job, action, text)?,
             Fact::Partitions if matches!(action, Action::Set | Action::Default) => {
                 lists::put_partitions(job, text.into())
@@ -41,7 +41,7 @@ impl Edit<'_> {
         })
     }
 
-    #[inline(never)]
+    #[cold]
     fn apply_rarer(
         &self,
         job: &mut Job,
@@ -105,6 +105,7 @@ impl Edit<'_> {
                     excluded_nodes = lists::nodes(&job.excluded_nodes, action, text, workspace)?
                 )
             }
+            Fact::Comment => put!(job, Comment, comment = some(text)),
             Fact::Name => put!(job, Name, name = some(text)),
             Fact::Nice => put!(job, Nice, nice = i32::try_from(self.number).ok()),
             Fact::Requeue => put!(job, Requeue, requeue = Some(self.number != 0)),

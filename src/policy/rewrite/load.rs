@@ -32,6 +32,7 @@ pub fn read(rule: &Item, compiler: &mut Compiler) -> Vec<Rewrite> {
                 fields: target.fields(),
                 action,
                 value,
+                constant: compiler.known(value).map(|known| known.value().int()),
             }));
         }
     }

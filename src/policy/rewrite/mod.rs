@@ -26,6 +26,8 @@ pub struct Rewrite {
     pub fields: Fields,
     action: Action,
     value: Id,
+    /// The value is the same for every job, and this if it is a number.
+    constant: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,42 +56,50 @@ impl Rewrite {
     ///
     /// Over several partitions the first `set` or `default` stands, the tightest `clamp`, and every
     /// change to a list.
+    #[inline(never)]
     pub fn plan<'p>(&'p self, evaluator: &Evaluator, edits: &mut Edits<'p>) -> Evaluated<()> {
-        let earlier = edits.iter().position(|edit| std::ptr::eq(edit.rewrite, self));
-        let is_single = matches!(self.action, Action::Set | Action::Default | Action::Rename(_));
-        if (is_single && earlier.is_some()) || self.is_needless(evaluator)? {
+        let (number, text) = match self.kind {
+            Kind::Flag => (evaluator.test(self.value)?.into(), ""),
+            Kind::Text | Kind::Names | Kind::Nodes => (0, evaluator.text(self.value)?),
+            _ => (self.constant.map_or_else(|| evaluator.int(self.value), Ok)?, ""),
+        };
+        let (edit, scope) = (Edit { rewrite: self, number, text: text.into() }, evaluator.scope);
+        // A constant was checked at load, and any names will do for partitions.
+        let is_checked = self.constant.is_some() || self.fact == Fact::Partitions;
+        if is_checked && scope.case.submission.update.is_none() && !self.is_clamp() {
+            edits.push(edit);
             return Ok(());
         }
-        let value = match self.kind {
-            Kind::Flag => Value::Int(evaluator.test(self.value)?.into()),
-            Kind::Text | Kind::Names | Kind::Nodes => Value::Text(evaluator.text(self.value)?),
-            _ => Value::Int(evaluator.int(self.value)?),
-        };
-        if matches!(self.action, Action::AtLeast | Action::AtMost) {
-            let now = match earlier {
-                Some(at) => edits[at].number,
-                None => self.bounded(evaluator.scope)?,
-            };
-            if if self.action == Action::AtMost { now <= value.int() } else { now >= value.int() } {
+        self.plan_with_care(edit, scope, edits)
+    }
+
+    #[inline(never)]
+    fn plan_with_care<'p>(&'p self, edit: Edit<'p>, scope: &Scope, edits: &mut Edits<'p>) -> Evaluated<()> {
+        let earlier =
+            edits.iter().position(|edit| std::ptr::eq(edit.rewrite, self)).filter(|_| self.is_clamp());
+        if self.is_clamp() {
+            let now = earlier.map_or_else(|| self.bounded(scope), |at| Ok(edits[at].number))?;
+            if if self.action == Action::AtMost { now <= edit.number } else { now >= edit.number } {
                 return Ok(());
             }
         }
+        let value = if edit.text.is_empty() { Value::Int(edit.number) } else { Value::Text(&edit.text) };
         check(self.fact, self.kind, &self.action, value).map_err(fault)?;
-        if evaluator
-            .scope
-            .case
-            .submission
-            .update
-            .as_ref()
-            .is_some_and(|update| !self.is_permitted(update, value))
-        {
-            return Ok(());
-        }
-        edits.push(Edit { rewrite: self, number: value.int(), text: value.text().into() });
-        if let Some(at) = earlier.filter(|_| matches!(self.action, Action::AtLeast | Action::AtMost)) {
-            edits.swap_remove(at);
+        if scope.case.submission.update.as_ref().is_none_or(|update| self.is_permitted(update, value)) {
+            edits.push(edit);
+            if let Some(at) = earlier {
+                edits.swap_remove(at);
+            }
         }
         Ok(())
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.action == Action::Default
+    }
+
+    fn is_clamp(&self) -> bool {
+        matches!(self.action, Action::AtLeast | Action::AtMost)
     }
 
     /// The value that a clamp holds against its bound. Of a range of nodes, that is the nearer end.
@@ -117,21 +127,30 @@ impl Rewrite {
         }
     }
 
-    fn is_needless(&self, evaluator: &Evaluator) -> Evaluated<bool> {
-        let (scope, is_default) = (evaluator.scope, self.action == Action::Default);
-        Ok(match self.fact {
-            Fact::GpuTypes if is_default => scope.asked(View::Job)?.gpus_of(None) == 0,
-            Fact::Gpus(_) | Fact::GpusPerNode(_) => is_default && scope.asked(View::Job)?.gpus > 0,
-            Fact::GpuTypes | Fact::CpusPerGpu | Fact::MemoryPerGpu if scope.asked(View::Job)?.gpus == 0 => {
+    /// The job, or an edit for an earlier partition, leaves this nothing to do.
+    #[inline(never)]
+    pub fn is_needless(&self, scope: &Scope, edits: &Edits) -> bool {
+        let is_single = matches!(self.action, Action::Set | Action::Default | Action::Rename(_));
+        if is_single && edits.iter().any(|edit| std::ptr::eq(edit.rewrite, self)) {
+            return true;
+        }
+        let asked = || scope.counted().as_ref().ok();
+        match self.fact {
+            Fact::GpuTypes if self.is_default() => asked().is_some_and(|asked| asked.gpus_of(None) == 0),
+            Fact::Gpus(_) | Fact::GpusPerNode(_) => {
+                self.is_default() && asked().is_some_and(|asked| asked.gpus > 0)
+            }
+            Fact::GpuTypes | Fact::CpusPerGpu | Fact::MemoryPerGpu
+                if asked().is_some_and(|asked| asked.gpus == 0) =>
+            {
                 true
             }
-            _ => is_default && scope.given(View::Job, self.fields),
-        })
+            _ => self.is_default() && scope.given(View::Job, self.fields),
+        }
     }
 }
 
 /// Whether Slurm can hold `value` in the field.
-#[inline]
 fn check(fact: Fact, kind: Kind, action: &Action, value: Value) -> Result<(), String> {
     let (least, most) = match (kind, fact) {
         (Kind::Text, Fact::GpuTypes) if !is_model(value.text()) => {

@@ -20,35 +20,55 @@ pub const SHARING: [Sharing; 5] =
 
 /// # Safety
 /// Each string of `desc` is null or ends in NUL.
-#[inline]
+#[inline(never)]
 pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
-    // SAFETY: every pointer below is a string of `desc`.
-    let string = |pointer: *mut c_char| if pointer.is_null() { None } else { unsafe { copy(pointer) } };
-    let lower = |pointer| string(pointer).map(lower_case);
-    let tres = |pointer| string(pointer).and_then(tres::as_slurm_reads);
-    let per_gpu = |pointer| tres(pointer).and_then(|list| tres::per_gpu(&list));
+    let mut job = numbers(desc);
+    // SAFETY: each pointer is a string of `desc`.
+    unsafe {
+        copy_all(&mut [
+            (desc.name, &mut job.name),
+            (desc.comment, &mut job.comment),
+            (desc.work_dir, &mut job.work_dir),
+            (desc.partition, &mut job.partitions),
+            (desc.account, &mut job.account),
+            (desc.qos, &mut job.qos),
+            (desc.reservation, &mut job.reservation),
+            (desc.features, &mut job.constraint),
+            (desc.prefer, &mut job.prefer),
+            (desc.wckey, &mut job.wckey),
+            (desc.dependency, &mut job.dependency),
+            (desc.licenses, &mut job.licenses),
+            (desc.req_nodes, &mut job.required_nodes),
+            (desc.exc_nodes, &mut job.excluded_nodes),
+            (desc.array_inx, &mut job.array),
+            (desc.tres_per_job, &mut job.tres_per_job),
+            (desc.tres_per_node, &mut job.tres_per_node),
+            (desc.tres_per_socket, &mut job.tres_per_socket),
+            (desc.tres_per_task, &mut job.tres_per_task),
+        ]);
+    }
+    [&mut job.account, &mut job.qos, &mut job.wckey].into_iter().flatten().for_each(lower_case);
+    tres::as_slurm_reads(&mut [
+        &mut job.tres_per_job,
+        &mut job.tres_per_node,
+        &mut job.tres_per_socket,
+        &mut job.tres_per_task,
+    ]);
+    if !desc.cpus_per_tres.is_null() || !desc.mem_per_tres.is_null() {
+        // SAFETY: both are strings of `desc`.
+        let [cpus, memory] = unsafe { per_gpu([desc.cpus_per_tres, desc.mem_per_tres]) };
+        (job.cpus_per_gpu, job.memory_per_gpu) =
+            (cpus.map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX)), memory);
+    }
+    job
+}
+
+/// A job without the request's strings.
+#[inline]
+fn numbers(desc: &sys::job_desc_msg_t) -> Job {
     Job {
         uid: desc.user_id,
         gid: desc.group_id,
-        name: string(desc.name),
-        comment: string(desc.comment),
-        work_dir: string(desc.work_dir),
-        partitions: string(desc.partition),
-        account: lower(desc.account),
-        qos: lower(desc.qos),
-        reservation: string(desc.reservation),
-        constraint: string(desc.features),
-        prefer: string(desc.prefer),
-        wckey: lower(desc.wckey),
-        dependency: string(desc.dependency),
-        licenses: string(desc.licenses),
-        required_nodes: string(desc.req_nodes),
-        excluded_nodes: string(desc.exc_nodes),
-        array: string(desc.array_inx),
-        tres_per_job: tres(desc.tres_per_job),
-        tres_per_node: tres(desc.tres_per_node),
-        tres_per_socket: tres(desc.tres_per_socket),
-        tres_per_task: tres(desc.tres_per_task),
         min_nodes: count(desc.min_nodes),
         max_nodes: count(desc.max_nodes),
         tasks: count(desc.num_tasks),
@@ -60,9 +80,7 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
         max_cpus: count(desc.max_cpus),
         cpus_per_task: small_count(desc.cpus_per_task),
         cpus_per_node: small_count(desc.pn_min_cpus),
-        cpus_per_gpu: per_gpu(desc.cpus_per_tres).map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX)),
         memory: memory(desc.pn_min_memory),
-        memory_per_gpu: per_gpu(desc.mem_per_tres),
         time_limit: time(desc.time_limit),
         time_min: time(desc.time_min).filter(|&least| least != TimeLimit::Minutes(0)),
         sharing: SHARING.get(usize::from(desc.shared)).copied(),
@@ -77,7 +95,7 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
         // scrontab sends 0 for a job of one part.
         component: (desc.het_job_offset != NO_VAL && desc.bitflags & sys::CRON_JOB as u64 == 0)
             .then_some(desc.het_job_offset),
-        defaulted: Fields::empty(),
+        ..Job::default()
     }
 }
 
@@ -140,16 +158,36 @@ pub fn snags(desc: &sys::job_desc_msg_t) -> Snags {
     found.into_iter().filter(|(_, present)| *present).map(|(snag, _)| snag).collect()
 }
 
-/// One copy of this code serves every field, since the hook runs with cold caches.
+/// One loop serves every field, since the hook runs with cold caches.
+///
+/// # Safety
+/// Each string is null or ends in NUL.
 #[inline(never)]
-unsafe fn copy(string: *const c_char) -> Option<Text> {
-    // SAFETY: the caller passes a string that ends in NUL.
-    unsafe { text::read(string) }.filter(|text| !text.is_empty()).map(|text| Text::new(&text))
+unsafe fn copy_all(strings: &mut [(*mut c_char, &mut Option<Text>)]) {
+    for (string, field) in strings {
+        // SAFETY: the caller's contract.
+        if let Some(text) = unsafe { text::read(*string) }.filter(|text| !text.is_empty()) {
+            **field = Some(Text::new(&text));
+        }
+    }
 }
 
-fn lower_case(mut text: Text) -> Text {
+#[inline(never)]
+fn lower_case(text: &mut Text) {
     text.make_ascii_lowercase();
-    text
+}
+
+/// # Safety
+/// Each list is null or ends in NUL.
+#[inline(never)]
+unsafe fn per_gpu(lists: [*mut c_char; 2]) -> [Option<u64>; 2] {
+    lists.map(|string| {
+        let mut list = None;
+        // SAFETY: the caller's contract.
+        unsafe { copy_all(&mut [(string, &mut list)]) };
+        tres::as_slurm_reads(&mut [&mut list]);
+        tres::per_gpu(&list?)
+    })
 }
 
 /// Zero, `NO_VAL` and `INFINITE` all mean that there is no count.

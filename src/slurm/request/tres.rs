@@ -1,5 +1,7 @@
 //! The spelling of TRES lists in a request.
 
+use compact_str::ToCompactString;
+
 use crate::cluster::Text;
 use crate::gres;
 
@@ -9,12 +11,12 @@ const PREFIX: &str = if cfg!(slurm_since = "23.11") { "gres/" } else { "gres:" }
 /// What Slurm searches a list for, wherever in an item it may stand.
 const MARK: &str = if cfg!(slurm_since = "23.11") { "gres" } else { "gres:" };
 
-/// The list in the plain spelling of what this release makes of it.
+/// Gives each list the plain spelling of what this release makes of it.
 ///
 /// Clients spell lists plainly, but scontrol and libslurm pass on anything: Slurm finds GPUs in
 /// `xgres:gpu:4`, and none in `gpu:4`.
-#[inline]
-pub fn as_slurm_reads(list: Text) -> Option<Text> {
+#[inline(never)]
+pub fn as_slurm_reads(lists: &mut [&mut Option<Text>]) {
     let plain = |item: &[u8]| match item.strip_prefix(PREFIX.as_bytes()) {
         Some(rest) => {
             rest.first().is_some_and(u8::is_ascii_alphabetic)
@@ -25,7 +27,13 @@ pub fn as_slurm_reads(list: Text) -> Option<Text> {
             .strip_prefix(b"cpu")
             .is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte))),
     };
-    if list.as_bytes().split(|&byte| byte == b',').all(plain) { Some(list) } else { respell_odd(&list) }
+    for slot in lists {
+        if let Some(odd) =
+            slot.as_ref().filter(|list| !list.as_bytes().split(|&byte| byte == b',').all(plain))
+        {
+            **slot = respell_odd(odd);
+        }
+    }
 }
 
 #[cold]
@@ -76,16 +84,8 @@ pub fn per_gpu(list: &str) -> Option<u64> {
 
 /// `cpus_per_tres` or `mem_per_tres` for an amount.
 pub fn spell_per_gpu(amount: u64) -> Text {
-    let mut digits = [0_u8; 20];
-    let (mut rest, mut start) = (amount, digits.len());
-    // By hand, since the formatting machinery would be cold in the hook.
-    while start == digits.len() || rest > 0 {
-        start -= 1;
-        digits[start] = b'0' + (rest % 10) as u8;
-        rest /= 10;
-    }
     let mut list = Text::const_new(if cfg!(slurm_since = "23.11") { "gres/gpu:" } else { "gres:gpu:" });
-    list.push_str(str::from_utf8(&digits[start..]).unwrap_or_default());
+    list.push_str(&amount.to_compact_string());
     list
 }
 
@@ -126,7 +126,11 @@ mod tests {
 
     #[test]
     fn a_list_is_read_as_slurm_reads_it() {
-        let read = |list: String| as_slurm_reads(list.into()).map(String::from);
+        let read = |list: String| {
+            let mut list = Some(list.into());
+            as_slurm_reads(&mut [&mut list]);
+            list.map(String::from)
+        };
         assert_eq!(read(format!("cpu=2,{PREFIX}gpu:1")), Some(format!("cpu=2,{PREFIX}gpu:1")));
         assert_eq!(read(format!("x{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
         assert_eq!(read(format!("cpu{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));

@@ -7,6 +7,7 @@ mod manual;
 mod presets;
 mod reading;
 mod rewrites;
+mod sieve;
 
 use gresgate::cluster::{Cluster, Text};
 use gresgate::job::{Identity, Job, Owner, Submission, Update};

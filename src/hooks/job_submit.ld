@@ -1,0 +1,33 @@
+/*
+ * Gathers the code that an ordinary submission runs. slurmctld calls the hook with cold caches, and
+ * a page that it touches costs more than the instructions on it. A pattern that no longer matches
+ * costs time and nothing else; `make bench BENCH=hook` shows it.
+ */
+SECTIONS {
+  .text.job_submit : {
+    /* Every job. */
+    *(.text.job_submit .text.*gresgate5hooks10job_submit* .text.*gresgate10controller4hook5judge*)
+    *(.text.*gresgate5slurm7request4read* .text.*gresgate5slurm7request4tres* .text.*gresgate5slurm7request5write*)
+    *(.text.*gresgate3job3Job10boxed_copy* .text.*gresgate3job10copy_texts* .text.*gresgate3job9total_len*)
+    *(.text.*gresgate3job5asked* .text.*gresgate..job..Job*3has* .text.*gresgate4gres5parse5Items10read_plain*)
+    *(.text.*gresgate6policy5judge5judge* .text.*gresgate6policy4pass4Pass3run* .text.*gresgate6policy5sieve5Sieve4*)
+    *(.text.*gresgate6policy7rewrite7Rewrite* .text.*gresgate..policy..rewrite..Edit*5apply1*)
+    *(.text.*gresgate6policy4eval9Evaluator4te* .text.*gresgate..policy..facts..scope..Scope*4read1*)
+    *(.text.*gresgate6policy5facts5scope5Scope5given* .text.*gresgate6policy7rewrite5lists14put_partitions*)
+
+    /* What that calls in other crates. */
+    *(.text.*___rust_*alloc* .text.*___rdl_*alloc .text.*3str*9from_utf8 .text.*Errno*5clear*)
+    *(.text.*8Timespec3now .text.*8Timespec12sub_timespec .text.*10SystemTime3now .text.*10SystemTime7elapsed)
+    *(.text.*arc_swap*4load* .text.*arc_swap4debt4list9LocalNode4with* .text.*OnceCell*8try_init*)
+    *(.text.unlikely.*OnceCell*8try_init* .text.*Option*10clone_from* .text.*drop_in_place*SmallVec*gresgate*)
+    *(.text._ZN11compact_str4repr4Repr8push_str* .text._ZN11compact_str4repr3num*64*)
+
+    /* Jump tables. */
+    *(.rodata.*gresgate6policy* .rodata.*gresgate3job* .rodata.*gresgate5slurm7request*)
+
+    /* Many jobs. */
+    *(.text.*gresgate6policy7rewrite4gpus* .text.*gresgate6policy7rewrite5check* .text.*gresgate4gres5parse*)
+    *(.text.*gresgate6policy5facts5scope* .text.*gresgate6policy4pass4Pass5judge* .text.*gresgate6policy5value5Value6equals*)
+    *(.text.*gresgate6policy4eval9Evaluator* .text.*gresgate3job6demand*)
+  }
+} INSERT BEFORE .text;
