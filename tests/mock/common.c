@@ -55,13 +55,14 @@ char *slurm_xstrdup(const char *text)
 /* The log. */
 
 static _Thread_local char log_text[16384];
+_Thread_local bool expects_panic;
 
 static void write_log(const char *format, va_list arguments)
 {
 	char *line;
 	CHECK(vasprintf(&line, format, arguments) >= 0);
 	/* The hooks catch panics, and this is the only trace of one. */
-	if (strstr(line, "internal error") || strpbrk(line, "\n\r\033"))
+	if ((strstr(line, "internal error") && !expects_panic) || strpbrk(line, "\n\r\033"))
 		fail("the library logged: %s", line);
 	fprintf(stderr, "log: %.300s\n", line);
 	size_t used = strlen(log_text);

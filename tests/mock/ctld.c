@@ -125,6 +125,20 @@ static void site_rules(void)
 	free_strings(&queued.request);
 }
 
+/* A panic refuses a user's update unless the policy says otherwise, and is counted, not recorded. */
+static void panics(bool policy_accepts)
+{
+	struct job_record queued = {change(), .uncopiable = true};
+	expects_panic = true;
+	forget_log();
+	CHECK(decide(change(), &queued, USER) == (policy_accepts ? SLURM_SUCCESS : ESLURM_ACCESS_DENIED));
+	CHECK(logged("internal error"));
+	CHECK(policy_accepts || !SINCE(23, 2) || strstr(message, "gresgate failed on this request"));
+	CHECK(decide(change(), &queued, ROOT) == SLURM_SUCCESS);
+	expects_panic = false;
+	decisions -= 2;
+}
+
 static void null_arguments(void)
 {
 	job_desc_msg_t request = job(NULL, 2, 1, NULL);
@@ -224,6 +238,7 @@ static void start(const char *library)
 int main(int count, char **words)
 {
 	start(words[1]);
+	panics(count > 2);
 	nodes_over_tasks();
 	recorded_jobs();
 	null_arguments();

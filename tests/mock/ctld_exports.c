@@ -49,6 +49,8 @@ void slurm_free_job_desc_msg(job_desc_msg_t *request)
 
 job_desc_msg_t *copy_job_record_to_job_desc(void *job)
 {
+	if (((struct job_record *) job)->uncopiable)
+		return NULL;
 	job_desc_msg_t *copy = allocate(sizeof(*copy));
 	*copy = ((struct job_record *) job)->request;
 	for (const size_t *at = request_strings; *at != END_OF_STRINGS; at++)

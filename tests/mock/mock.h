@@ -36,6 +36,9 @@ void *hook(const char *name);
 bool logged(const char *text);
 void forget_log(void);
 
+/* Otherwise a logged panic fails the run. */
+extern _Thread_local bool expects_panic;
+
 /* Runs `work` on several threads at once, each with the smallest stack that Slurm gives a hook. */
 enum { THREADS = 8 };
 void on_threads(void (*work)(int thread));
@@ -48,6 +51,7 @@ extern const char *hostile[];
 struct job_record {
 	job_desc_msg_t request;
 	bool running;
+	bool uncopiable; /* which makes the library panic */
 };
 
 /* Every string of a request that the mock fills, copies and frees, by its offset. */
