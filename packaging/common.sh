@@ -144,8 +144,8 @@ lay_out() {
   local share=$scratch/share
   "$built/gresgate" generate "$share"
   gzip -9n "$share"/man/man1/*
-  mkdir -p "$share/doc/gresgate"
-  cp -R examples "$share/gresgate/"
+  mkdir -p "$share"/{,doc/}gresgate
+  cp -R gresgate.schema.json examples "$share/gresgate/"
   cp -R README.md LICENSE docs "$share/doc/gresgate/"
   while IFS= read -r -d '' file; do
     put 644 "$share/$file" "$prefix/share/$file"

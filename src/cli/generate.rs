@@ -1,4 +1,4 @@
-//! The installed files that are derived from the code: man pages, completions and the schema.
+//! The installed files that are derived from the code: man pages and completions.
 
 use std::fs;
 use std::io;
@@ -12,7 +12,7 @@ use super::{Cli, Outcome};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write the files that `make install` puts under PREFIX/share
+    /// Write man pages and completions, laid out as under PREFIX/share
     #[command(hide = true)]
     Generate { share: PathBuf },
 }
@@ -35,9 +35,6 @@ impl Command {
             clap_complete::generate(shell, &mut documented(), "gresgate", &mut script);
             write(&share.join(path), &script)?;
         }
-
-        let schema = serde_json::to_string_pretty(&crate::policy::schema())? + "\n";
-        write(&share.join("gresgate/gresgate.schema.json"), schema.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
 }
