@@ -10,6 +10,20 @@ bool slurm_with_slurmdbd(void)
 	return false;
 }
 
+static _Thread_local bool holds_accounts;
+
+void assoc_mgr_lock(struct account_locks *locks)
+{
+	CHECK(!holds_accounts);
+	holds_accounts = true;
+}
+
+void assoc_mgr_unlock(struct account_locks *locks)
+{
+	CHECK(holds_accounts);
+	holds_accounts = false;
+}
+
 /* Requests and job records. */
 
 #define AT(field) offsetof(job_desc_msg_t, field)
@@ -17,7 +31,7 @@ const size_t request_strings[] = {
 	AT(name), AT(comment), AT(work_dir), AT(partition), AT(qos), AT(reservation), AT(features),
 	AT(prefer), AT(wckey), AT(dependency), AT(licenses), AT(req_nodes), AT(exc_nodes), AT(array_inx),
 	AT(tres_per_job), AT(tres_per_node), AT(tres_per_socket), AT(tres_per_task), AT(cpus_per_tres),
-	AT(mem_per_tres), AT(script), AT(account), END_OF_STRINGS,
+	AT(mem_per_tres), AT(script), AT(account), AT(submit_line), END_OF_STRINGS,
 };
 
 void slurm_init_job_desc_msg(job_desc_msg_t *r)
@@ -62,18 +76,6 @@ job_desc_msg_t *copy_job_record_to_job_desc(void *job)
 	copy->environment[0] = memcpy(allocate(13), "A=SECRET\0B=2", 13);
 	copy->environment[1] = copy->environment[0] + 9;
 	return copy;
-}
-
-resource_allocation_response_msg_t *build_alloc_msg(void *job, int error, char *message)
-{
-	resource_allocation_response_msg_t *answer = allocate(sizeof(*answer));
-	answer->ntasks_per_tres = ((struct job_record *) job)->request.ntasks_per_tres;
-	return answer;
-}
-
-void slurm_free_resource_allocation_response_msg(resource_allocation_response_msg_t *answer)
-{
-	XFREE(answer);
 }
 
 int job_alloc_info_ptr(uint32_t uid, void *job)
@@ -165,9 +167,14 @@ const char *slurm_job_reason_string(uint32_t reason)
 	return "None";
 }
 
-/* The same answers without an RPC. What is packed is only the answer's number in the protocol. */
+/* The same answers without an RPC. What is packed only says which answer it is. */
 
-enum kind { NODES = 2008, PARTITIONS = 2010, RESERVATIONS = 2025 };
+enum kind { JOBS = 2004, NODES = 2008, PARTITIONS = 2010, RESERVATIONS = 2025 };
+
+struct packed {
+	enum kind kind;
+	const job_desc_msg_t *job;
+};
 
 struct envelope {
 	void *answer;
@@ -177,7 +184,7 @@ struct envelope {
 static char *pack(enum kind kind)
 {
 	CHECK(in_hook);
-	return memcpy(allocate(sizeof(kind)), &kind, sizeof(kind));
+	return ANSWER(struct packed, kind);
 }
 
 void *slurm_create_buf(char *bytes, uint32_t size)
@@ -191,6 +198,40 @@ void slurm_free_buf(void *buffer)
 	XFREE(buffer);
 }
 
+void *xfer_buf_data(void *buffer)
+{
+	void *bytes = *(void **) buffer;
+	XFREE(buffer);
+	return bytes;
+}
+
+void *slurm_init_buf(uint32_t size)
+{
+	return slurm_create_buf(pack(JOBS), size);
+}
+
+void slurm_pack32(uint32_t number, void *buffer)
+{
+}
+
+void slurm_pack_time(time_t time, void *buffer)
+{
+}
+
+void pack_job(void *record, uint16_t flags, void *buffer, uint16_t protocol, uid_t asker, bool qos_locked)
+{
+	CHECK(qos_locked && holds_accounts);
+	(*(struct packed **) buffer)->job = &((struct job_record *) record)->request;
+}
+
+static job_info_msg_t *listing(const job_desc_msg_t *job)
+{
+	static _Thread_local slurm_job_info_t info;
+	info = (slurm_job_info_t) {.ntasks_per_tres = job->ntasks_per_tres, .qos = job->qos,
+				   .array_task_str = job->array_inx, .array_task_id = NO_VAL};
+	return ANSWER(job_info_msg_t, .record_count = 1, .job_array = &info);
+}
+
 #if SINCE(24, 5)
 #define PACKS(name, kind, ...) \
 	void *name(__VA_ARGS__) \
@@ -198,13 +239,6 @@ void slurm_free_buf(void *buffer)
 		return slurm_create_buf(pack(kind), 0); \
 	}
 PACKS(pack_all_nodes, NODES, uint16_t flags, uid_t asker, uint16_t protocol)
-
-void *xfer_buf_data(void *buffer)
-{
-	void *bytes = *(void **) buffer;
-	XFREE(buffer);
-	return bytes;
-}
 #else
 #define PACKS(name, kind, ...) \
 	void name(char **bytes, int *size, __VA_ARGS__) \
@@ -224,8 +258,10 @@ void slurm_msg_t_init(void *envelope)
 int unpack_msg(void *opaque, void *buffer)
 {
 	struct envelope *envelope = opaque;
-	CHECK(envelope->kind == **(enum kind **) buffer);
-	envelope->answer = envelope->kind == NODES ? (void *) nodes() :
-			   envelope->kind == PARTITIONS ? (void *) partitions() : (void *) reservations();
+	struct packed *packed = *(struct packed **) buffer;
+	CHECK(envelope->kind == packed->kind);
+	envelope->answer = packed->kind == JOBS ? (void *) listing(packed->job) :
+			   packed->kind == NODES ? (void *) nodes() :
+			   packed->kind == PARTITIONS ? (void *) partitions() : (void *) reservations();
 	return SLURM_SUCCESS;
 }
