@@ -69,10 +69,11 @@ impl Holding {
                 *granted.entry(item.model.unwrap_or(UNTYPED).into()).or_default() += item.count;
                 let positions = inventory.positions(&item.indexes().unwrap_or_default());
                 let is_of_type = |&position: &usize| {
-                    let slot = inventory.slots.get(position);
-                    slot.is_some_and(|slot| {
-                        item.model.is_none_or(|model| slot.model.as_deref() == Some(model))
-                    })
+                    let agree = |(stated, own): (&str, &String)| own.eq_ignore_ascii_case(stated);
+                    inventory
+                        .slots
+                        .get(position)
+                        .is_some_and(|slot| item.model.zip(slot.model.as_ref()).is_none_or(agree))
                 };
                 if positions.len() as u64 == item.count && positions.iter().all(is_of_type) {
                     holding.positions.extend(positions);

@@ -75,14 +75,10 @@ impl Role {
             self.record(Event::Node(report.clone()));
         }
         grant.into_iter().for_each(|grant| self.record(Event::Grant(grant)));
-        if (changed || hit && self.settings.drain)
-            && let Err(error) = self.tell(&report, false)
-        {
-            // Left unsaved, the change is told again by the next job.
-            return log::error(error);
-        }
-        if changed {
-            state.reported = Some(report);
+        let must_tell = changed || state.untold || hit && self.settings.drain;
+        let untold = must_tell && self.tell(&report, false).map_err(log::error).is_err();
+        if changed || untold != state.untold {
+            (state.reported, state.untold) = (Some(report), untold);
             self.save(&state);
         }
     }

@@ -27,10 +27,11 @@ pub fn start(arguments: &[String]) {
     let mut state = State::survey(&role.site, command_line.dynamic.then(|| dynamic_gres(&command_line)));
     let report = state.inventory.judge();
     state.reported = Some(report.clone());
+    state.untold = role.has_news(&report);
     role.save(&state);
     let _ = state::forget_grants_before_boot(&role.site);
     role.record(Event::Node(report.clone()));
-    if role.has_news(&report) {
+    if state.untold {
         within(MAX_START_WAIT, move || role.keep_telling(report));
     }
 }
@@ -55,6 +56,7 @@ impl Role {
     }
 
     /// The controller may be down, and a dynamic node is unknown to it until it has registered.
+    /// Up to 23.02 a slurmd without `-D` forks and loses this thread; the next GPU job then tells.
     fn keep_telling(&self, mut report: Report) {
         let (mut pause, mut last_error) = (Duration::from_secs(1), None);
         while let Err(error) = self.tell(&report, true) {
@@ -64,6 +66,10 @@ impl Role {
             std::thread::sleep(pause);
             (pause, last_error) = ((pause * 2).min(LONGEST_PAUSE), Some(error));
             report = State::load(&self.site).and_then(|state| state.reported).unwrap_or(report);
+        }
+        if let Some(mut state) = State::load(&self.site).filter(|state| state.reported == Some(report)) {
+            state.untold = false;
+            self.save(&state);
         }
     }
 }

@@ -25,6 +25,9 @@ pub struct State {
     pub has_unnamed_gpus: bool,
     /// What the last node record said.
     pub reported: Option<Report>,
+    /// The controller is yet to hear of it.
+    #[serde(default)]
+    pub untold: bool,
 }
 
 impl State {
@@ -42,6 +45,7 @@ impl State {
             inventory,
             has_unnamed_gpus,
             reported: None,
+            untold: false,
         }
     }
 

@@ -202,14 +202,9 @@ impl Run<'_> {
 
     fn resume(&self) -> Result<End> {
         let node = load(&self.plan.node)?;
-        let is_about_gpus = [REASON, DRAIN_REASON, "gres/gpu", "gres/shard", "gres/mps"]
-            .iter()
-            .any(|ours| node.reason.starts_with(ours));
         if node.state.is_drained() || node.state.is_down() {
-            // A registration that Slurm refused has replaced the reason that we found.
-            let was_ours =
-                self.drains() || self.found.reason == node.reason || self.found.reason.starts_with("gres");
-            if !(is_about_gpus && was_ours) {
+            // A registration that Slurm refused may have replaced an admin's reason.
+            if !(is_ours(&node) && (self.drains() || is_ours(&self.found))) {
                 note(format_args!(
                     "{} has {}, and stays out of service: {}",
                     node.name,
@@ -219,6 +214,7 @@ impl Run<'_> {
                 return Ok(End::Drained);
             }
             actions::resume(&node.name)?;
+            await_node(&node.name, SETTLING, |node| node.state.is_responding());
         }
         note(format_args!("{} is in service with {}", node.name, spell(&self.plan.after)));
         Ok(End::InService)
@@ -226,16 +222,26 @@ impl Run<'_> {
 
     /// After a failure, resumes a node that we drained. Slurm allows that once it has registered well.
     fn give_back(&self) {
-        let deadline = Instant::now() + SETTLING * 3;
-        while self.drains() {
-            let node = load(&self.plan.node);
-            let is_back = node.is_ok_and(|node| node.slurmd_start_time != 0 && !node.state.is_invalid());
-            if is_back || Instant::now() > deadline {
-                let resumed = actions::resume(&self.plan.node);
-                return note(resumed.map_or_else(|error| error, |()| format!("resumed {}", self.plan.node)));
-            }
-            sleep(PAUSE / 2);
+        if self.drains() {
+            let node = &self.plan.node;
+            await_node(node, SETTLING * 3, |node| node.slurmd_start_time != 0 && !node.state.is_invalid());
+            note(actions::resume(node).map_or_else(|error| error, |()| format!("resumed {node}")));
         }
+    }
+}
+
+/// Whether the node is out of service for what a fence mends: our own drains, too few GPUs, or a
+/// slurmd that could not start.
+fn is_ours(node: &Node) -> bool {
+    let slurms = ["gres/gpu", "gres/shard", "gres/mps", "Not responding", "Node unexpectedly rebooted"];
+    [REASON, DRAIN_REASON].iter().chain(&slurms).any(|reason| node.reason.starts_with(reason))
+}
+
+/// Returns once `is_ready`, or after `limit`.
+fn await_node(name: &str, limit: Duration, is_ready: fn(&Node) -> bool) {
+    let deadline = Instant::now() + limit;
+    while !load(name).is_ok_and(|node| is_ready(&node)) && Instant::now() < deadline {
+        sleep(PAUSE / 2);
     }
 }
 
