@@ -71,7 +71,10 @@ pub(super) fn counts(gres: &str) -> Result<Counts> {
 }
 
 fn rows(node: &Node, reports: &Reports) -> Result<Vec<Row>> {
-    let (configured, allocated) = (counts(&node.gres)?, counts(&node.gres_used)?);
+    // Of a node that it refuses, the controller shows the GPUs that the node reported.
+    let written = node.state.is_invalid().then(|| reports.survey.configured(&node.name, None).ok()).flatten();
+    let configured = written.map_or_else(|| counts(&node.gres), |written| Ok(written.counts()))?;
+    let allocated = counts(&node.gres_used)?;
     if configured.is_empty() {
         return Ok(Vec::new());
     }

@@ -13,13 +13,13 @@ pub const RECONFIGURE_CHANGES_GRES: bool = cfg!(slurm_since = "23.11");
 pub fn drain(node: &str, reason: &str) -> Result<(), String> {
     let reason = text::c_string(reason);
     update("drain", node, |message| {
-        message.node_state = sys::NODE_STATE_DRAIN as u32;
+        message.node_state = sys::NODE_STATE_DRAIN as _;
         message.reason = reason.as_ptr().cast_mut();
     })
 }
 
 pub fn resume(node: &str) -> Result<(), String> {
-    update("resume", node, |message| message.node_state = sys::NODE_RESUME as u32)
+    update("resume", node, |message| message.node_state = sys::NODE_RESUME as _)
 }
 
 pub fn set_extra(node: &str, extra: &str) -> Result<(), String> {

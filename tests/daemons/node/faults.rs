@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::hardware::Machine;
 use super::{each, grant, is_drained};
+use crate::disks::Disk;
 use crate::support::{GRANTS, Lab, RELEASE, wait_until};
 
 /// A slurmd for n1 that sees a stand-in machine.
@@ -98,6 +99,16 @@ fn planted_links_are_not_followed() {
     lab.wait_log("slurmd-n1", "logs is a symbolic link of user 2001");
     lab.wait_log("slurmd-n1", "`on_mismatch=drian` is ignored");
     assert_eq!(fs::read_dir(lab.path("precious")).unwrap().count(), 0);
+    assert!(!is_drained(&lab, "n1"));
+}
+
+#[test]
+fn a_hung_log_disk_holds_up_neither_slurmd_nor_a_job() {
+    let lab = Lab::builder().plugstack("log_dir=@DIR@/disk/logs").start();
+    let _disk = Disk::hung(&lab);
+    lab.start_node("n1");
+    lab.user("alice").run("srun -w n1 -G1 true").succeeds();
+    assert_eq!(lab.log("slurmd-n1").matches("disk/logs does not answer").count(), 2);
     assert!(!is_drained(&lab, "n1"));
 }
 

@@ -52,7 +52,8 @@ fn files(lab: &Lab) -> [String; 3] {
 fn fence_and_undo(builder: Builder, absent: usize, is_invalid: bool) {
     let lab = start(builder);
     assert_eq!(show_node(&lab, "n1").contains("INVALID_REG"), is_invalid);
-    lab.root().gresgate("nodes n1").exits(1);
+    let a100 = &lab.root().gresgate("nodes n1 --json").exits(1).json()[0];
+    assert_eq!([&a100["configured"], &a100["detected"]], [2, 1]);
     let original = files(&lab);
     lab.root()
         .gresgate("fence n1")
