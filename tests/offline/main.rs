@@ -1,5 +1,7 @@
 //! Tests that need no Slurm daemon.
 
+#![allow(clippy::unwrap_used)]
+
 mod audit;
 mod devices;
 mod diag;
