@@ -11,6 +11,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use support::{Lab, RELEASE};
 
 const ROUNDS: usize = 7;
@@ -67,23 +69,34 @@ fn queue(lab: &Lab, count: u32) {
     lab.root().run(&format!("scontrol update JobId={array}_[2-{count}] Comment=split")).succeeds();
 }
 
-/// Prints each command's time, and its ratio to that of the first.
+/// Prints each command's time and CPU time, and their ratios to those of the first.
 fn compare(lab: &Lab, lines: &[&str]) {
-    let mut times = vec![Vec::new(); lines.len()];
-    for _ in 0..ROUNDS {
-        for (line, times) in lines.iter().zip(&mut times) {
-            let words: Vec<_> = line.split(' ').collect();
-            let mut command = lab.root().command(words[0]);
-            let began = Instant::now();
-            assert!(command.args(&words[1..]).stdout(Stdio::null()).status().unwrap().success());
-            times.push(began.elapsed().as_secs_f64());
-        }
+    let rounds: Vec<Vec<_>> =
+        (0..ROUNDS).map(|_| lines.iter().map(|line| time(lab, line)).collect()).collect();
+    let median = |line: usize, clock: usize| {
+        let mut times: Vec<_> = rounds.iter().map(|round| round[line][clock]).collect();
+        *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+    };
+    for (number, line) in lines.iter().enumerate() {
+        let [wall, cpu] = [0, 1].map(|clock| {
+            let seconds = median(number, clock);
+            format!("{:6.0} ms {:5.2}", seconds * 1e3, seconds / median(0, clock))
+        });
+        println!("  {line:22} {wall}   CPU {cpu}");
     }
-    let medians: Vec<_> =
-        times.iter_mut().map(|times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1).collect();
-    for (line, median) in lines.iter().zip(&medians) {
-        println!("  {line:22} {:6.0} ms  {:5.2}", median * 1e3, median / medians[0]);
-    }
+}
+
+/// The seconds that pass while a command runs, and those of CPU that it uses.
+fn time(lab: &Lab, line: &str) -> [f64; 2] {
+    let cpu = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+        (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
+    };
+    let words: Vec<_> = line.split(' ').collect();
+    let mut command = lab.root().command(words[0]);
+    let (began, cpu_before) = (Instant::now(), cpu());
+    assert!(command.args(&words[1..]).stdout(Stdio::null()).status().unwrap().success());
+    [began.elapsed().as_secs_f64(), cpu() - cpu_before]
 }
 
 /// Measures from one snapshot of the queue to a later one, so that no costly poll falls outside.

@@ -20,7 +20,7 @@ use std::ops::Range;
 pub use config::Config;
 pub use jobs::{JobInfo, Jobs, job_records};
 pub use library::{connect, init, slurm_conf_path};
-pub use nodes::{Node, NodeState, Nodes};
+pub use nodes::{Node, Nodes};
 pub use partitions::{PartitionInfo, Partitions};
 pub use remote::on_clusters;
 pub use reservations::reserved_nodes;

@@ -17,7 +17,6 @@ pub struct Node {
     /// The position in the controller's table, by which partitions and jobs name the node.
     pub index: usize,
     pub name: Text,
-    pub hostname: Text,
     pub address: Text,
     pub port: u16,
     pub state: NodeState,
@@ -112,7 +111,6 @@ impl Node {
             Self {
                 index,
                 name: copy(node.name),
-                hostname: copy(node.node_hostname),
                 address: copy(node.node_addr),
                 port: node.port,
                 state: NodeState(node.node_state),

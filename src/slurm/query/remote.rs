@@ -11,6 +11,9 @@ struct Record(*mut sys::slurmdb_cluster_rec_t);
 // SAFETY: the record belongs to no thread.
 unsafe impl Send for Record {}
 
+/// A cluster's name, and what it said.
+pub type Answer<T> = (Text, Result<T, Error>);
+
 /// Runs `ask` for each of `names`, or for every cluster if the name is `all`, with its questions
 /// going to that cluster. Only the command may do this: it redirects the whole process.
 ///
@@ -18,7 +21,7 @@ unsafe impl Send for Record {}
 pub fn on_clusters<T>(
     names: &[String],
     mut ask: impl FnMut() -> Result<T, Error>,
-) -> Result<Vec<(Text, Result<T, Error>)>, Error> {
+) -> Result<Vec<Answer<T>>, Error> {
     let known = known_clusters()?;
     let all = names.iter().any(|name| name.eq_ignore_ascii_case("all"));
     let names: Vec<Text> = match all {

@@ -5,6 +5,7 @@ mod row;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -73,7 +74,8 @@ impl Args {
     }
 
     fn list(&self, config: &Config, uids: &[u32]) -> Result<Listing, query::Error> {
-        let all = Jobs::load_with_grants()?;
+        // Freeing the answer would take a tenth of the command's time.
+        let all = ManuallyDrop::new(Jobs::load_with_grants()?);
         if config.private_jobs && !is_privileged(config) {
             output::note(
                 "this view is partial unless you are an operator: PrivateData hides other users' jobs",
