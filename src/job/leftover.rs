@@ -68,6 +68,12 @@ impl Update {
 }
 
 impl Job {
+    /// The names of what the TRES lists ask for besides GPUs and CPUs.
+    pub(super) fn other_gres(&self) -> impl Iterator<Item = &str> {
+        let items = LISTS.into_iter().flat_map(|field| live(self, field));
+        items.filter(|item| !item.is_gpu() && item.name != "cpu").map(|item| item.name)
+    }
+
     /// Whether one of the four TRES lists asks for any GRES at all.
     pub fn asks_for_gres(&self, field: Field) -> bool {
         live(self, field).any(|item| item.name != "cpu" && !item.name.starts_with("license/"))

@@ -5,10 +5,10 @@
 
 use std::fmt;
 
-use enumset::{EnumSet, EnumSetType};
+use enumset::{EnumSet, EnumSetType, enum_set};
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Demand, Field, Fields, Job, Update, constraint};
+use super::{Asked, AskedModel, Demand, Field, Fields, Job, Update, constraint};
 use crate::cluster::{Cluster, Text};
 
 /// The order in which slurmctld applies the fields.
@@ -52,6 +52,16 @@ const ORDER: [Field; 35] = {
         Licenses,
     ]
 };
+
+/// The fields from which Slurm works out a job's GRES.
+pub const GRES_FIELDS: Fields = enum_set!(
+    Field::TresPerJob
+        | Field::TresPerNode
+        | Field::TresPerSocket
+        | Field::TresPerTask
+        | Field::CpusPerGpu
+        | Field::MemoryPerGpu
+);
 
 /// Parts of an update that Slurm may refuse, and that [`Job`] has no field for.
 #[derive(Debug, EnumSetType, Serialize, Deserialize)]
@@ -128,7 +138,6 @@ fn stops(
         || crossed(job.min_nodes, job.max_nodes)
         || crossed(job.min_nodes, job.tasks);
     let asked = Asked::of(job).unwrap_or_default();
-    let mixed = asked.models.len() > 1 && asked.models.iter().any(|model| model.name.is_none());
     // From these Slurm derives tasks by node or socket, which only operators may change.
     let derives_tasks =
         asked.models.iter().any(|model| model.per_task > 0 && model.per_node + model.per_socket > 0);
@@ -137,7 +146,7 @@ fn stops(
         (typed(Field::RequiredNodes), Field::RequiredNodes, "ReqNodeList"),
         (typed(Field::Reservation), Field::Comment, "Reservation"),
         (typed(Field::Licenses), Field::Comment, "Licenses"),
-        (mixed, Field::Comment, "GPUs both with and without a model"),
+        (!changes.is_disjoint(GRES_FIELDS) && !plain_gres(job, old, &asked), Field::Comment, "the GRES"),
         (bad_size, Field::MinCpus, sizes),
         (bad_size, Field::CpusPerTask, sizes),
         (bad_size, Field::MinNodes, sizes),
@@ -157,6 +166,26 @@ fn stops(
         (typed(Field::Dependency), Field::Dependency, "Dependency"),
     ];
     points.into_iter().filter(|(may_fail, ..)| *may_fail).map(|(_, field, words)| (field, words)).collect()
+}
+
+/// Whether Slurm surely accepts the job's GRES: GPUs in one form, and nothing else that is new.
+fn plain_gres(job: &Job, old: &Job, asked: &Asked) -> bool {
+    let plain = |model: &AskedModel| {
+        let fits = match [model.per_job, model.per_node, model.per_socket, model.per_task] {
+            [total, 0, 0, 0] => total >= asked.nodes,
+            [0, _, 0, 0] => true,
+            [0, 0, _, 0] => job.sockets_per_node.is_some(),
+            [0, 0, 0, _] => {
+                job.tasks.is_some() && (job.cpus_per_gpu.is_none() || !job.given(Field::CpusPerTask))
+            }
+            _ => false,
+        };
+        fits && (model.name.is_some() || asked.models.len() == 1)
+    };
+    let needs_gpus = job.cpus_per_gpu.is_some() || job.memory_per_gpu.is_some();
+    asked.models.iter().all(plain)
+        && (asked.gpus > 0 || !needs_gpus)
+        && job.other_gres().all(|name| old.other_gres().any(|known| known == name))
 }
 
 fn lands(job: &Job, cluster: Option<&Cluster>) -> bool {

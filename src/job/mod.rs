@@ -20,7 +20,7 @@ pub use asked::{Asked, AskedModel, MAX_MODELS, Unreadable};
 pub use demand::{Bounds, Demand, ModelDemand};
 pub use field::{Field, Fields};
 pub use leftover::Keeps;
-pub use mishap::{Mishap, Snag, Snags, mishaps};
+pub use mishap::{GRES_FIELDS, Mishap, Snag, Snags, mishaps};
 pub use model::{FalseModel, false_model};
 pub use nodes::{TooManyNodes, too_many_nodes};
 

@@ -48,6 +48,10 @@ impl Job {
         if fields.contains(Field::MinNodes) && self.nodes_pass_for_echo() {
             self.max_nodes = self.min_nodes;
         }
+        // Slurm refuses amounts by GPU for a job that has none, and a rule may have put them there.
+        if !fields.is_disjoint(TRES) && Asked::of(self).is_ok_and(|asked| asked.gpus == 0) {
+            self.copy_fields(&Self::default(), (Field::CpusPerGpu | Field::MemoryPerGpu) - fields);
+        }
         self.follow(echoes);
     }
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::read::NO_VAL16;
-use super::write::{GRES_FIELDS, Request};
-use crate::job::{Asked, Field, Fields, Job, Keeps, Update};
+use super::write::Request;
+use crate::job::{Asked, Field, Fields, GRES_FIELDS, Job, Keeps, Update};
 use crate::slurm::{sys, text};
 
 /// slurmctld applies one request to each component of a job and each record of an array in turn. This is

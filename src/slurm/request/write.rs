@@ -2,24 +2,13 @@
 
 use std::ffi::c_char;
 
-use enumset::enum_set;
 use smallvec::SmallVec;
 
 use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::job::{Asked, Field, Fields, Job, Submission};
+use crate::job::{Asked, Field, Fields, GRES_FIELDS, Job, Submission};
 use crate::slurm::{sys, text};
-
-/// The fields whose presence in an update makes Slurm work out the job's GRES again.
-pub(super) const GRES_FIELDS: Fields = enum_set!(
-    Field::TresPerJob
-        | Field::TresPerNode
-        | Field::TresPerSocket
-        | Field::TresPerTask
-        | Field::CpusPerGpu
-        | Field::MemoryPerGpu
-);
 
 /// Makes `desc` ask for `job`, which is `judged.job` with the fields `changed`.
 ///
