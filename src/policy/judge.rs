@@ -113,7 +113,7 @@ fn guard(policy: &Policy, case: Case, pass: &mut Pass, counts: &Counts) {
         Ok(_) => case.submission.update.as_deref().and_then(|update| risk(policy, case, update, job)),
     };
     if let Some(finding) = finding {
-        pass.report(finding);
+        pass.report(*finding);
     }
 }
 

@@ -17,10 +17,6 @@ pub fn info(message: impl Display) {
     write(sys::slurm_info(), &message);
 }
 
-pub fn debug(message: impl Display) {
-    write(sys::slurm_debug(), &message);
-}
-
 fn write<R>(log: unsafe extern "C" fn(*const c_char, ...) -> R, message: &dyn Display) {
     let line = text::c_string(&printable(&message.to_string()));
     // SAFETY: the format takes one string, and `line` ends in NUL.

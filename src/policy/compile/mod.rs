@@ -5,7 +5,9 @@
 mod calls;
 mod convert;
 mod data;
+mod lets;
 mod loops;
+mod members;
 mod names;
 mod operators;
 mod patterns;
@@ -85,7 +87,7 @@ pub struct Compiler<'d> {
     text: &'d str,
     tables: Option<Typed>,
     lets: HashMap<&'d str, &'d Item<'d>>,
-    compiled: HashMap<(&'d str, View), names::Let>,
+    compiled: HashMap<(&'d str, View), lets::Let>,
     frame: Frame,
     /// The nodes so far, counting a shared one at each use.
     pub steps: usize,

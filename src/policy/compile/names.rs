@@ -4,14 +4,12 @@ use cel::IdedExpr;
 use cel::common::ast::Expr;
 
 use super::{Compiler, Shared, Typed, syntax};
-use crate::policy::document::{self, Item};
 use crate::policy::eval::{Function, Id, Node, Relation};
 use crate::policy::facts::{self, Fact, Measure, Name, Source, View};
 use crate::policy::faults::{Fault, Span};
-use crate::policy::value::{Columns, Constant, Type, Words};
+use crate::policy::value::{Type, Words};
 
-const ROOTS: [&str; 8] = ["job", "request", "old", "update", "user", "partition", "cluster", "tables"];
-const RESERVED: [&str; 5] = ["with", "in", "true", "false", "null"];
+pub const ROOTS: [&str; 8] = ["job", "request", "old", "update", "user", "partition", "cluster", "tables"];
 
 /// A value, or a name that still needs a field, such as `job.gpus`.
 pub enum Operand {
@@ -27,59 +25,13 @@ pub struct Group {
     model: Option<Id>,
 }
 
-pub enum Let {
-    UnderWay,
-    Done(Option<Shared>),
-}
-
 impl From<Typed> for Operand {
     fn from(value: Typed) -> Self {
         Self::Value(value)
     }
 }
 
-fn check_let_name(name: &str, span: Span) -> Result<(), Fault> {
-    if ROOTS.contains(&name) || RESERVED.contains(&name) {
-        return Err(Fault::new(span, format!("the name `{name}` is taken")).help("choose another"));
-    }
-    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if !is_word || !name.starts_with(|c: char| !c.is_ascii_digit()) {
-        return Err(Fault::new(span, "a name is made of letters, digits and _").help("write _ for -"));
-    }
-    Ok(())
-}
-
-impl<'d> Compiler<'d> {
-    /// Reads `[tables]` and `[let]`. Every named value is checked, used or not.
-    pub fn define(&mut self, tables: Option<&Item>, lets: Option<&'d Item<'d>>) {
-        self.tables = match tables {
-            Some(tables) => self.findings.keep(document::entries(tables)).and_then(|_| self.data(tables)),
-            None => Some(self.table(vec![])),
-        };
-        let lets = lets.and_then(|lets| self.findings.keep(document::entries(lets))).unwrap_or_default();
-        self.lets = lets.iter().map(|entry| (entry.key, entry.item)).collect();
-        for entry in lets {
-            self.findings.keep(check_let_name(entry.key, entry.span));
-            self.named(entry.key, entry.item, View::Job);
-        }
-    }
-
-    fn named(&mut self, name: &'d str, item: &Item, view: View) -> Option<Shared> {
-        match self.compiled.get(&(name, view)) {
-            Some(Let::Done(shared)) => return shared.clone(),
-            Some(Let::UnderWay) => {
-                return self.findings.add(Fault::new(item.span(), format!("`{name}` needs itself")));
-            }
-            None => self.compiled.insert((name, view), Let::UnderWay),
-        };
-        let shared =
-            self.share(
-                |this| if item.get_ref().is_str() { this.expression(item, view) } else { this.data(item) },
-            );
-        self.compiled.insert((name, view), Let::Done(shared.clone()));
-        shared
-    }
-
+impl Compiler<'_> {
     pub(super) fn ident(&mut self, name: &str, at: &IdedExpr) -> Option<Operand> {
         let locals = &self.frame.locals;
         if let Some((depth, (_, ty))) = locals.iter().rev().enumerate().find(|(_, local)| local.0 == name) {
@@ -220,30 +172,6 @@ impl<'d> Compiler<'d> {
             .or_else(|| self.fail(at, "no such parameter"))
     }
 
-    fn member(&mut self, of: &Typed, field: &str, at: &IdedExpr) -> Option<Typed> {
-        match &of.ty {
-            Type::Partition | Type::Shape => match facts::find(&format!("{}.{field}", of.ty)) {
-                Some(Name { source: Source::Member(member), ty, .. }) => {
-                    Some(self.push(Node::Member(*member, of.id), ty.clone()))
-                }
-                _ => self.findings.add(Fault::unknown(
-                    self.span(at),
-                    "field",
-                    field,
-                    facts::children(&of.ty.to_string()),
-                )),
-            },
-            Type::Table(_) | Type::Map(_) => {
-                let key = self.string(field);
-                self.lookup(of, &key, at)
-            }
-            Type::List(_) if matches!(field, "size" | "length") => {
-                self.fail_with(at, "a list has no fields", "write size(list)")
-            }
-            ty => self.fail(at, format!("this is of type {ty}, which has no field `{field}`")),
-        }
-    }
-
     pub(super) fn index(&mut self, of: &IdedExpr, key: &IdedExpr, at: &IdedExpr) -> Option<Operand> {
         let (operand, index) = (self.operand(of), self.expr(key));
         let (operand, index) = (operand?, index?);
@@ -275,53 +203,6 @@ impl<'d> Compiler<'d> {
             }
             ty => return self.fail(at, format!("this is of type {ty}, which has no items")),
         }))
-    }
-
-    fn lookup(&mut self, map: &Typed, key: &Typed, at: &IdedExpr) -> Option<Typed> {
-        self.mention(&key.ty, map.id);
-        let ty = match (&map.ty, self.known_text(key.id)) {
-            (Type::Table(columns), Some(key)) => {
-                let (ty, everywhere) = self.column(columns, &key, at)?;
-                if !everywhere && !self.frame.guarded.iter().any(|guarded| *guarded == key) {
-                    let help = format!(
-                        "add it to each, ask has(row.{key}) first, or write row.get(\"{key}\", default)"
-                    );
-                    return self.fail_with(at, format!("some rows of this table have no `{key}`"), help);
-                }
-                if let Some(Constant::Table(table)) = self.known(map.id)
-                    && let Some(value) = table.get(&key)
-                {
-                    return Some(self.constant(value.clone(), ty));
-                }
-                ty
-            }
-            _ => self.values(map, at)?,
-        };
-        let name = match &at.expr {
-            Expr::Select(select) => syntax::path(&select.operand),
-            Expr::Call(call) => call.args.first().and_then(syntax::path),
-            _ => None,
-        };
-        let name = self.string(name.as_deref().unwrap_or("a table"));
-        Some(self.apply(Function::Lookup, &[map.id, key.id, name.id], ty))
-    }
-
-    pub(super) fn column(&mut self, columns: &Columns, key: &str, at: &IdedExpr) -> Option<(Type, bool)> {
-        let found = columns.get(key).map(|(ty, everywhere)| (ty.clone(), everywhere));
-        found.or_else(|| self.findings.add(Fault::unknown(self.span(at), "key", key, columns.names())))
-    }
-
-    /// The type of a map's values.
-    pub(super) fn values(&mut self, map: &Typed, at: &IdedExpr) -> Option<Type> {
-        match &map.ty {
-            Type::Map(ty) => Some(Type::clone(ty)),
-            Type::Table(columns) => columns.common().cloned().or_else(|| {
-                let help =
-                    "to pick an entry by a job's value, give all entries one type, and like keys like types";
-                self.fail_with(at, "the entries of this table differ in type", help)
-            }),
-            ty => self.fail(at, format!("expected a table, found {ty}")),
-        }
     }
 
     /// `has(of.field)`

@@ -54,6 +54,14 @@ impl<'a> Scope<'a> {
             Fact::Gpus(measure) => bound(measure, |demand| demand.gpus)?,
             Fact::GpusPerNode(Measure::Asked) => Value::count(asked()?.gpus_per_node),
             Fact::GpusPerNode(measure) => bound(measure, |demand| demand.gpus_per_node)?,
+            Fact::GpuForm => Value::Text(match asked()?.carrier {
+                Some(Field::TresPerJob) => "job",
+                Some(Field::TresPerNode) => "node",
+                Some(Field::TresPerSocket) => "socket",
+                Some(Field::TresPerTask) => "task",
+                Some(_) => "tasks-per-gpu",
+                None => "",
+            }),
             Fact::UntypedGpus => Value::count(asked()?.gpus_of(None)),
             Fact::PossibleGpuTypes => self
                 .demand(view, |demand| {

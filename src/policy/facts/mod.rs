@@ -39,6 +39,7 @@ pub enum Fact {
     FirstGpuType,
     PossibleGpuTypes,
     UntypedGpus,
+    GpuForm,
     Gres,
     Nodes,
     MaxNodes,

@@ -30,6 +30,7 @@ pub enum Source {
 
 const PARTITION: Type = Type::Text(Words::Partition);
 const MODEL: Type = Type::Text(Words::Model);
+const FORM: Type = Type::Text(Words::OneOf(&["job", "node", "socket", "task", "tasks-per-gpu"]));
 const SHARING: Type = Type::Text(Words::OneOf(&["exclusive", "oversubscribe", "user", "mcs", "topo"]));
 
 pub static NAMES: Lazy<Vec<Name>> =
@@ -69,6 +70,7 @@ fn amounts() -> Vec<Name> {
         gpus("job.gpus.types", Source::Fact(Fact::GpuTypes), Type::list(MODEL)),
         gpus("job.gpus.possible_types", Source::Fact(Fact::PossibleGpuTypes), Type::list(MODEL)),
         gpus("job.gpus.untyped", Source::Fact(Fact::UntypedGpus), Int),
+        gpus("job.gpus.form", Source::Fact(Fact::GpuForm), FORM),
         gpus("job.gres", Source::Fact(Fact::Gres), Type::map(Int)),
         fact("job.nodes", Fact::Nodes, Int).from(Field::MinNodes | Field::MaxNodes).code(Code::Nodes),
         fact("job.max_nodes", Fact::MaxNodes, Int).code(Code::Nodes),

@@ -1,80 +1,20 @@
-//! Passes over the rules that cannot fire for a job, without evaluating them.
-//!
-//! The hook runs with cold caches, where walking each rule's tree costs more than all else. Most
-//! conditions only compare a few facts, so these are read once, and each condition becomes a chain
-//! of comparisons that one small loop runs. What the sieve cannot tell, it leaves to the evaluator.
+//! Turns conditions into chains of probes.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use super::eval::{Function, Id, Node, Operator, Program, Relation};
-use super::facts::{Fact, Measure, Scope, View, minutes};
-use super::rewrite::Rewrite;
-use super::rule::{On, Rule};
-use super::value::Value;
-use crate::cluster::Text;
-use crate::job::{Field, Fields, Sharing};
+use super::{END, EXACT, GIVEN, Gauge, Probe, RULE, Sieve};
+use crate::job::{Field, Fields};
+use crate::policy::eval::{Function, Id, Node, Operator, Program, Relation};
+use crate::policy::facts::{Fact, Measure, View};
+use crate::policy::rewrite::Rewrite;
+use crate::policy::rule::{On, Rule};
 
 /// The most names that conditions are sieved by. Each job's are looked up among them.
 const WORDS: usize = 48;
 
-/// A place in a chain: a probe, or with this bit a rule that may fire.
-const RULE: u16 = 1 << 15;
-/// With [`RULE`]: the probes say all that the rule's condition does.
-const EXACT: u16 = 1 << 14;
-const END: u16 = u16::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Gauge {
-    One,
-    Gpus,
-    UntypedGpus,
-    Nodes,
-    Tasks,
-    CpusPerTask,
-    TimeLimit,
-    Exclusive,
-    Interactive,
-    Models,
-    // These three are places among the words.
-    FirstModel,
-    OnlyModel,
-    OnlyPartition,
-    /// The first of those that say whether one of [`GIVEN`] is given.
-    Given,
-}
-
-const GIVEN: [Field; 6] =
-    [Field::Partitions, Field::TimeLimit, Field::Memory, Field::Account, Field::Qos, Field::Comment];
-
-/// A job's value for each [`Gauge`]; NaN where it has no single one, or reading it would fail.
-pub struct Gauges([f64; 32]);
-
-impl Gauges {
-    pub const UNKNOWN: Self = Self([f64::NAN; 32]);
-}
-
 /// A constant times two gauges.
 #[derive(Clone, Copy, Debug)]
 struct Product(i32, [u8; 2]);
-
-#[derive(Clone, Copy, Debug)]
-struct Probe {
-    scales: [i32; 2],
-    gauges: [u8; 4],
-    /// A bit each for less, equal and greater.
-    holds: u8,
-    yes: u16,
-    no: u16,
-}
-
-/// It lies within the policy, since each page of memory that the hook touches counts.
-#[derive(Debug, Default)]
-pub struct Sieve {
-    probes: SmallVec<[Probe; 64]>,
-    /// Where the chain starts from each rule on, for a submission and for an update.
-    starts: SmallVec<[[u16; 2]; 32]>,
-    words: SmallVec<[Text; 8]>,
-}
 
 impl Sieve {
     pub fn new(rules: &[Rule], program: &Program) -> Self {
@@ -93,77 +33,6 @@ impl Sieve {
             }
         }
         builder.sieve
-    }
-
-    /// The first rule from `from` on that may fire, and whether its condition surely holds.
-    #[inline(never)]
-    pub fn next(&self, from: usize, is_update: bool, gauges: &Gauges) -> Option<(usize, bool)> {
-        let (mut at, mut sure) = (self.starts.get(from)?[usize::from(is_update)], true);
-        let probes = self.probes.as_slice();
-        while let Some(probe) = probes.get(usize::from(at)) {
-            let [a, b, c, d] = probe.gauges.map(|gauge| gauges.0[usize::from(gauge) % 32]);
-            let (left, right) = (f64::from(probe.scales[0]) * a * b, f64::from(probe.scales[1]) * c * d);
-            // Past 2^53 doubles skip whole numbers. This is also false for NaN.
-            let known = left.abs() + right.abs() < 9e15;
-            let order = u8::from(left >= right) + u8::from(left > right);
-            sure &= known;
-            at =
-                std::hint::select_unpredictable(known & (probe.holds >> order & 1 == 0), probe.no, probe.yes);
-        }
-        (at != END).then_some((usize::from(at & !(RULE | EXACT)), sure && at & EXACT != 0))
-    }
-
-    /// Reads the job in `scope`, as [`Scope::read`] would.
-    #[inline(never)]
-    pub fn read(&self, scope: &Scope, gauges: &mut Gauges) {
-        let (job, values) = (scope.job(View::Job), &mut gauges.0);
-        let Ok(asked) = scope.counted() else { return *gauges = Gauges::UNKNOWN };
-        let number = |count: u64| Value::count(count).int() as f64;
-        let (mut models, mut first, mut untyped) = (0, None, 0);
-        for model in &asked.models {
-            match &model.name {
-                Some(name) => (models, first) = (models + 1, first.or(Some(name.as_str()))),
-                None => untyped = model.gpus,
-            }
-        }
-        let partition = scope.only_partition();
-        let [first_model, mut only_partition] = [first, partition].map(|name| self.word(name));
-        // Two names that are none of the words must still be told apart.
-        if only_partition < 0.0 && partition != first {
-            only_partition = -2.0;
-        }
-        let time = job.time_limit.map_or(f64::NAN, |limit| minutes(limit).int() as f64);
-        values[..Gauge::Given as usize].copy_from_slice(&[
-            1.0,
-            number(asked.gpus),
-            number(untyped),
-            number(asked.nodes),
-            number(asked.tasks),
-            job.cpus_per_task.unwrap_or(1).into(),
-            time,
-            (job.sharing == Some(Sharing::Exclusive)).into(),
-            job.interactive.into(),
-            number(models),
-            first_model,
-            [-3.0, first_model, f64::NAN][models.min(2) as usize],
-            only_partition,
-        ]);
-        let given = |field| job.has(field) & !job.defaulted.contains(field);
-        values[Gauge::Given as usize..][..GIVEN.len()].copy_from_slice(&[
-            (given(Field::Partitions) & !job.has_no_partition_left()).into(),
-            given(Field::TimeLimit).into(),
-            (given(Field::Memory) | given(Field::MemoryPerGpu)).into(),
-            given(Field::Account).into(),
-            given(Field::Qos).into(),
-            given(Field::Comment).into(),
-        ]);
-    }
-
-    #[inline(never)]
-    fn word(&self, name: Option<&str>) -> f64 {
-        let place =
-            |name| self.words.iter().position(|word| word == name).map_or(-1.0, |at| at as i32 as f64);
-        name.map_or(f64::NAN, place)
     }
 }
 
