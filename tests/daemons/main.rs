@@ -12,6 +12,7 @@ mod disks;
 mod doctor;
 mod generated;
 mod libslurm;
+mod manual;
 mod node;
 mod nodes_over_tasks;
 mod registrations;

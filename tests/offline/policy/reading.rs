@@ -64,6 +64,7 @@ fn gpus_that_are_not_named_are_still_possible() {
         json!({ "partitions": "mixed", "tres_per_node": "gres/gpu:1" }),
         &[
             ("job.gpus.types", ""),
+            ("job.gpus.form", "node"),
             ("job.gpus.possible_types", "a100,h100"),
             (
                 "[job.gpus.by_type['h100'].asked, job.gpus.by_type['h100'].min, job.gpus.by_type['h100'].max]",
