@@ -42,7 +42,7 @@ fn hundred_cases(rules: &str) {
     let lab = Lab::builder().create();
     let case = |index: usize| {
         let (sbatch, expect) = (REQUESTS[index % 8], if index % 8 < 6 { "accept" } else { "reject" });
-        let update = if index % 8 == 0 { "update = 'TimeLimit=10'" } else { "" };
+        let update = if index.is_multiple_of(8) { "update = 'TimeLimit=10'" } else { "" };
         format!("[[test]]\nsbatch = '{sbatch} -J case{index}'\nexpect = '{expect}'\n{update}\n")
     };
     lab.write("work/policy.toml", &(rules.to_owned() + &(0..100).map(case).collect::<String>()));

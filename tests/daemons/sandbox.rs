@@ -75,6 +75,21 @@ fn sigkill_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_policy_is_checked_applies_to_the_caller_and_cannot_reach_the_sites_records() {
+    let lab = Lab::builder().create();
+    let policy = "\u{feff}version = 1\nrecords.dir = '@DIR@/work/live'\n[[rule]]\nuse = 'require-gpu'\n";
+    lab.write("work/site.toml", policy);
+    let script = "sbatch --wrap=true; cd $GRESGATE_SANDBOX; \
+                  until [ -s log/gresgate/decisions.jsonl -o -e @DIR@/work/live ]; do sleep 0.1; done";
+    lab.user("bob")
+        .gresgate(&format!("sandbox --policy site.toml -- sh -c '{script}'"))
+        .says("only for GPU jobs");
+    assert!(!lab.path("work/live").exists());
+    lab.write("work/broken.toml", "version = 2");
+    lab.user("bob").gresgate("sandbox --policy broken.toml -- true").exits(1).says("broken.toml:1");
+}
+
+#[test]
 fn a_command_that_cannot_run_is_named() {
     Lab::builder()
         .create()

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -13,7 +13,9 @@ use nix::unistd::Pid;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::inputs;
 use crate::cli::Outcome;
+use crate::record::place::POLICY;
 use crate::sandbox::{Daemon, Installation, Sandbox, Spec, processes};
 
 /// Run a command, or a shell, beside a throwaway Slurm with gresgate loaded
@@ -23,7 +25,7 @@ use crate::sandbox::{Daemon, Installation, Sandbox, Spec, processes};
 /// folder, which holds slurm.conf, gresgate.toml and log/.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The policy to load
+    /// The policy to load; its rules then apply to you, though you are the sandbox's SlurmUser
     #[arg(long)]
     policy: Option<PathBuf>,
     /// Have the nodes detect only one of their two a100
@@ -52,14 +54,14 @@ impl Arguments {
     }
 
     fn start(&self) -> Result<Sandbox, Box<dyn Error>> {
+        let policy = self.policy.as_deref().map(adapted_policy).transpose()?;
         let mut spec = Spec::default();
         if self.missing_gpu {
             spec.files.insert("fake_gpus.conf".into(), ONE_A100_MISSING.into());
         }
         let mut sandbox = Sandbox::create(&spec, Installation::around(&env::current_exe()?)?)?;
-        if let Some(path) = &self.policy {
-            let policy = fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
-            sandbox.write_bytes("gresgate.toml", &policy)?;
+        if let Some(policy) = policy {
+            sandbox.write_bytes(POLICY, policy.as_bytes())?;
         }
         for daemon in [Daemon::Controller, Daemon::Node("n1".into()), Daemon::Node("n2".into())] {
             sandbox.start(&daemon)?;
@@ -95,6 +97,17 @@ impl Arguments {
             }
         }
     }
+}
+
+/// A site's policy, made fit for a sandbox.
+fn adapted_policy(path: &Path) -> Result<String, Box<dyn Error>> {
+    inputs::read_policy(path)?;
+    let mut policy: toml::Table = String::from_utf8_lossy(&fs::read(path)?).parse()?;
+    // The caller is the sandbox's SlurmUser, whom no rule would otherwise reach.
+    policy.insert("exempt_root".into(), false.into());
+    // That folder is the real controller's.
+    policy.get_mut("records").and_then(|records| records.as_table_mut()?.remove("dir"));
+    Ok(policy.to_string())
 }
 
 /// PATH, such that `gresgate` is this very command even before it is installed.

@@ -89,11 +89,6 @@ impl Lab {
         succeed(self.sandbox().stop(&Daemon::Node(node.into()), Signal::SIGTERM));
     }
 
-    /// `None` unless the node's slurmd is running.
-    pub fn node_pid(&self, node: &str) -> Option<Pid> {
-        self.sandbox().pid(&Daemon::Node(node.into()))
-    }
-
     /// A field of `scontrol show job`, up to its first space.
     #[track_caller]
     pub fn job_field(&self, job: u32, field: &str) -> Option<String> {

@@ -7,6 +7,7 @@
 //! let grant = lab.wait_record(GRANTS, |record| record["job_id"] == job);
 //! ```
 
+// Benchmarks include this too, and each uses only a part.
 #![allow(dead_code, unused_imports)]
 
 mod accounting;
