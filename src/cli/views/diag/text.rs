@@ -76,7 +76,7 @@ fn queue_state(report: &Report) -> String {
     match &report.queue_polling {
         QueuePolling::On { every_s: ..=QUEUE_EVERY_S } => age,
         QueuePolling::On { every_s } => {
-            format!("{age}; backed off to every {every_s} s, to spare the controller")
+            format!("{age}; backed off to every {every_s} s, as it is costly")
         }
         QueuePolling::TooLong { jobs, limit } => {
             format!("{age}; not taken: {jobs} jobs, and records.queue_limit is {limit}")
