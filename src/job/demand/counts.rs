@@ -48,8 +48,13 @@ fn widest(job: &Job, asked: &Asked, cpus: u64, partition: &Partition, room: Opti
     let per_task = u64::from(job.cpus_per_task.unwrap_or(1).max(1));
     let ratio = job.tasks_per_node.or(job.tasks_per_gpu).filter(|_| !job.spread).map(u64::from);
     let tasks_together = ratio.or(whole.map(|(_, cpus)| cpus / per_task)).unwrap_or(1).max(1);
-    let for_cpus =
-        if job.overcommit { asked.tasks.max(cpus) } else { cpus.div_ceil(tasks_together * per_task) };
+    let cpus_together = tasks_together * per_task;
+    let for_tasks =
+        if job.overcommit { asked.tasks } else { job.cpus_of_tasks(asked).div_ceil(cpus_together) };
+    // Slurm adds up the CPUs by GPU to a least count for the job, and may look for them on further nodes.
+    let least_gpus = asked.models.iter().map(AskedModel::least_per_node).fold(0, u64::saturating_add);
+    let cpus = cpus.max(job.cpus_of_gpus(asked.gpus));
+    let for_cpus = for_tasks.max(cpus.div_ceil(cpus_together.max(job.cpus_of_gpus(least_gpus))));
     let for_gpus = |model: &AskedModel| {
         let by_task = model.least_per_node().max(model.per_task.saturating_mul(tasks_together));
         match whole.map(|(room, _)| room.capacity(model.name.as_deref()).min) {

@@ -129,11 +129,12 @@ pub fn update(random: &mut Rng, so_far: &str) -> String {
     words.unwrap().replace('&', if RELEASE < "23.11" { "gres:" } else { "gres/" })
 }
 
-/// With no plugin at all, `-G1 -n6 --cpus-per-gpu=2` crashes slurmctld 24.11.5.
+/// With no plugin at all, `-G1 -n6 --cpus-per-gpu=2` crashes slurmctld 24.11.5 as it picks nodes.
+/// So do other ways to stretch a total of GPUs over more nodes.
 fn fatal(words: &str) -> bool {
     let any = |options: &[&str]| options.iter().any(|option| words.contains(option));
     RELEASE == "24.11"
-        && any(&["--cpus-per-gpu", "CpusPerTres"])
+        && any(&["--cpus-per-gpu", "CpusPerTres", "--contiguous", "new*2", "ReqNodeList"])
         && any(&["--gpus=", "--ntasks-per-gpu", "TresPerJob"])
 }
 

@@ -51,6 +51,7 @@ pub struct Grant {
 pub fn run_alone(lab: &Lab, options: &str) -> Option<Grant> {
     let (bob, root) = (lab.user("bob"), lab.root());
     let sent = bob.run(&format!("salloc --no-shell --immediate=1 {options}"));
+    assert!(lab.controller_pid().is_some(), "slurmctld died at or before salloc {options}");
     let job = sent.stderr.split_once("Granted job allocation ")?.1.split_whitespace().next()?;
     let (_, granted) = grant(&root.run(&format!("scontrol -d -o show job {job}")).succeeds().stdout);
     bob.run(&format!("scancel {job}")).succeeds();
