@@ -33,7 +33,8 @@ pub struct Entry {
 }
 
 pub struct Queue {
-    entries: ArrayQueue<Entry>,
+    /// Boxed, so that the hook writes to memory that was just in use and not to a cold slot.
+    entries: ArrayQueue<Box<Entry>>,
     bytes: AtomicUsize,
     dropped: AtomicU64,
 }
@@ -45,7 +46,7 @@ impl Queue {
 
     /// Adds `entry`, or counts it as dropped.
     #[inline]
-    pub fn push(&self, entry: Entry) {
+    pub fn push(&self, entry: Box<Entry>) {
         let bytes = entry.unusual_bytes();
         let fits = bytes == 0 || self.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_WAITING_BYTES;
         if !fits || self.entries.push(entry).is_err() {
@@ -57,7 +58,7 @@ impl Queue {
     pub fn pop(&self) -> Option<Entry> {
         let entry = self.entries.pop()?;
         self.bytes.fetch_sub(entry.unusual_bytes(), Relaxed);
-        Some(entry)
+        Some(*entry)
     }
 
     pub fn count_dropped(&self, decisions: u64) {
