@@ -39,7 +39,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         read::<saved::SavedCluster>(bytes);
         read::<status::Status>(bytes);
         read::<QueueSnapshot>(bytes);
-        str::from_utf8(bytes).map_or((), check_extra);
+        check_extra(&String::from_utf8_lossy(bytes));
         check_log(bytes);
     }
 });
@@ -69,7 +69,7 @@ fn check_log(bytes: &[u8]) {
     let mut reader = Reader::new(vec![file.path().into()]).expect("the file is there");
     let read = std::iter::from_fn(|| reader.record::<IgnoredAny>()).filter(Result::is_ok).count();
     if !bytes.starts_with(b"\x1f") {
-        let whole = |line: &&[u8]| serde_json::from_slice::<IgnoredAny>(line).is_ok();
+        let whole = |line: &&[u8]| serde_json::from_slice::<Value>(line).is_ok();
         assert!(read >= bytes.split(|&byte| byte == b'\n').filter(whole).count());
     }
 }
