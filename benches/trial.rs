@@ -17,7 +17,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use support::{DECISIONS, Lab, RELEASE, project_file};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 const REQUESTS: [&str; 8] = [
     "--gpus=1",

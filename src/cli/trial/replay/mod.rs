@@ -89,50 +89,46 @@ fn replay(mut record: Record, cluster: Option<&Cluster>, policy: &Policy, report
     if record.retry {
         return;
     }
-    let queued = record.rewritten.is_some().then(|| record.final_job());
     let (job, update) = (std::mem::take(&mut record.job), record.update.take());
     let submission = Submission { job, update, privileged: record.privileged };
     let decision = policy::decide(policy, cluster, &submission, &record.owner);
-    let replayed = Replayed {
-        record: &record,
-        queued: queued.as_ref(),
-        submission: &submission,
-        policy,
-        decision: &decision,
-    };
     let kind = match (record.outcome == decision::Outcome::Accept, decision.outcome) {
         (_, policy::Outcome::Retry) => return report.undecided += 1,
         (true, policy::Outcome::Reject(_)) => Kind::NewlyRefused,
         (false, policy::Outcome::Accept) => Kind::NewlyAccepted,
-        (true, policy::Outcome::Accept) if replayed.jobs_differ() => Kind::RewrittenDifferently,
+        (true, policy::Outcome::Accept) if !rewrites_alike(&record, &decision) => Kind::RewrittenDifferently,
         _ => return,
     };
+    (record.job, record.update) = (submission.job, submission.update);
+    let replayed = Replayed { record: &record, policy, decision: &decision };
+    // A rule may write what the job had anyway.
+    if kind == Kind::RewrittenDifferently && record.final_job().differences(replayed.new_job()).is_empty() {
+        return;
+    }
     report.add(kind, &replayed.user(), &replayed.causes(kind), || replayed.example(kind));
+}
+
+/// The quick test that most records pass: the same fields were given the same values.
+fn rewrites_alike(record: &Record, decision: &Decision) -> bool {
+    let both = record.rewritten.as_deref().zip(decision.rewritten.as_deref());
+    record.changed == decision.changed
+        && both.is_none_or(|(old, new)| record.changed.iter().all(|field| old.same(new, field)))
 }
 
 /// A record beside what the new policy makes of it.
 struct Replayed<'a> {
     record: &'a Record,
-    /// The job as it was rewritten at the time, if it was.
-    queued: Option<&'a Job>,
-    submission: &'a Submission,
     policy: &'a Policy,
     decision: &'a Decision,
 }
 
 impl Replayed<'_> {
-    /// The job as it was queued, and as it would be.
-    fn jobs(&self) -> [&Job; 2] {
-        [self.queued, self.decision.rewritten.as_deref()].map(|job| job.unwrap_or(&self.submission.job))
-    }
-
-    fn jobs_differ(&self) -> bool {
-        let [old, new] = self.jobs();
-        !std::ptr::eq(old, new) && old != new && !old.differences(new).is_empty()
+    fn new_job(&self) -> &Job {
+        self.decision.rewritten.as_deref().unwrap_or(&self.record.job)
     }
 
     fn user(&self) -> Text {
-        let by_number = || compact_str::format_compact!("{}", self.submission.job.uid);
+        let by_number = || compact_str::format_compact!("{}", self.record.job.uid);
         self.record.owner.user.as_ref().map_or_else(by_number, |user| user.name.clone())
     }
 
@@ -168,16 +164,19 @@ impl Replayed<'_> {
     }
 
     fn example(&self, kind: Kind) -> Example {
-        let [old, new] = self.jobs();
         let message = if kind == Kind::NewlyAccepted { &self.record.message } else { &self.decision.message };
         Example {
             kind,
             time: self.record.time,
             user: self.user(),
-            update_of: self.submission.update.as_ref().map(|update| update.job_id),
-            request: options::line(&self.submission.job),
+            update_of: self.record.update.as_ref().map(|update| update.job_id),
+            request: options::line(&self.record.job),
             rules: self.causes(kind).into_iter().map(Text::from).collect(),
-            changes: if kind == Kind::RewrittenDifferently { options::changes(old, new) } else { Vec::new() },
+            changes: if kind == Kind::RewrittenDifferently {
+                options::changes(&self.record.final_job(), self.new_job())
+            } else {
+                Vec::new()
+            },
             message: message.clone(),
         }
     }
