@@ -10,6 +10,7 @@ use crate::record::grant::{Event, Grant, Phase};
 use crate::slurm::log;
 use crate::slurm::spank::{Job, actions};
 
+/// Whether the prolog succeeds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Passage {
     Run,
@@ -51,10 +52,7 @@ impl Role {
             log::error(format_args!("job {} will not be checked at its end: {error}", job.id));
         }
         self.conclude(state, report, Some(grant));
-        if stop {
-            requeue(job);
-        }
-        Some(if stop { Passage::Stop } else { Passage::Run })
+        Some(if stop { withdraw(job, &self.site.node) } else { Passage::Run })
     }
 
     fn epilog(&self, job: Job) -> Option<()> {
@@ -120,12 +118,19 @@ fn worsened(mut grant: Grant, report: &Report) -> Option<Grant> {
     worse.then(|| Grant { phase: Phase::End, detected: report.detected.clone(), verdict, ..grant })
 }
 
-/// Slurm would requeue a job whose prolog fails, but held. One that is pending already it leaves
-/// alone, and one that cannot be requeued it cancels.
-fn requeue(job: Job) {
+/// A failed prolog is not enough: Slurm would hold a batch job, and 22.05 can let srun launch a step
+/// before it gets round to cancelling. It leaves a job alone that is pending already.
+fn withdraw(job: Job, node: &str) -> Passage {
     let id = env::var("SLURM_HET_JOB_ID").ok().and_then(|leader| leader.parse().ok()).unwrap_or(job.id);
-    match tell::ask(|| actions::requeue(id), false) {
-        Ok(()) => log::info(format_args!("requeued job {id}")),
+    let why = format!("gresgate: a GPU that this job was given on {node} is missing; submit it again");
+    match tell::ask(|| actions::withdraw(id, &why), false) {
+        Ok(true) => log::info(format_args!("requeued job {id}")),
+        Ok(false) => {
+            log::info(format_args!("cancelled job {id}"));
+            // After a failed prolog slurmd would try for ever to cancel it again.
+            return Passage::Run;
+        }
         Err(error) => log::info(error),
     }
+    Passage::Stop
 }

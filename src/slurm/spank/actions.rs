@@ -27,8 +27,9 @@ pub fn set_extra(node: &str, extra: &str) -> Result<(), String> {
     update("set the extra field of", node, |message| message.extra = extra.as_ptr().cast_mut())
 }
 
-/// Puts a batch job back in the queue, not held.
-pub fn requeue(job: u32) -> Result<(), String> {
+/// Puts a batch job back in the queue, not held, and returns true. Any other job it cancels, after
+/// showing its user `why`, provided that the controller holds its steps back until the prolog ends.
+pub fn withdraw(job: u32, why: &str) -> Result<bool, String> {
     #[cfg(not(slurm_since = "26.05"))]
     let id = job;
     #[cfg(slurm_since = "26.05")]
@@ -38,15 +39,30 @@ pub fn requeue(job: u32) -> Result<(), String> {
         step_id: sys::NO_VAL,
         ..Default::default()
     };
-    // SAFETY: the call takes only numbers.
-    checked(|| unsafe { sys::slurm_requeue(id, 0) })
-        .map_err(|cause| format!("cannot requeue job {job}: {cause}"))
+    // SAFETY: Slurm has read its configuration, and nothing changes it meanwhile.
+    let has_flag = |flag: u64| u64::from(unsafe { (*sys::slurm_conf()).prolog_flags }) & flag != 0;
+    let steps_wait = has_flag(sys::PROLOG_FLAG_ALLOC as u64) && !has_flag(sys::PROLOG_FLAG_NOHOLD as u64);
+    let cannot_be_requeued = |code| [sys::ESLURM_DISABLED, sys::ESLURM_BATCH_ONLY].contains(&(code as _));
+    // SAFETY: the calls take numbers, and a string that ends in NUL and is only read.
+    let requeued = unsafe {
+        match checked(|| sys::slurm_requeue(id, 0)) {
+            Err(code) if steps_wait && cannot_be_requeued(code) => {
+                sys::slurm_notify_job(id, text::c_string(why).as_ptr().cast_mut());
+                match checked(|| sys::slurm_kill_job(id, libc::SIGKILL as u16, 0)) {
+                    Err(code) if code != sys::ESLURM_ALREADY_DONE as c_int => Err(code),
+                    _ => Ok(false),
+                }
+            }
+            requeued => requeued.map(|()| true),
+        }
+    };
+    requeued.map_err(|code| format!("cannot requeue job {job}: {}", describe(code)))
 }
 
 pub fn reconfigure() -> Result<(), String> {
     // SAFETY: the call takes nothing.
     checked(|| unsafe { sys::slurm_reconfigure() })
-        .map_err(|cause| format!("cannot reconfigure Slurm: {cause}"))
+        .map_err(|code| format!("cannot reconfigure Slurm: {}", describe(code)))
 }
 
 /// `fill` may put in pointers to strings that outlive this call.
@@ -60,14 +76,14 @@ fn update(what: &str, node: &str, fill: impl FnOnce(&mut sys::update_node_msg_t)
         fill(&mut message);
         sys::slurm_update_node(&raw mut message)
     });
-    result.map_err(|cause| format!("cannot {what} {node}: {cause}"))
+    result.map_err(|code| format!("cannot {what} {node}: {}", describe(code)))
 }
 
-fn checked(call: impl FnOnce() -> c_int) -> Result<(), String> {
+fn checked(call: impl FnOnce() -> c_int) -> Result<(), c_int> {
     Errno::clear();
     match call() {
         0 => Ok(()),
-        -1 => Err(describe(Errno::last_raw())),
-        code => Err(describe(code)),
+        -1 => Err(Errno::last_raw()),
+        code => Err(code),
     }
 }

@@ -40,10 +40,9 @@ fn after_a_resume_only_the_missing_gpu_stops_a_job() {
     lab.root().run("scontrol update NodeName=n1 State=RESUME").succeeds();
     assert_eq!(grant(&lab, "n1", "--gres=gpu:h100:2")["verdict"], "ok");
     assert!(!is_drained(&lab, "n1"));
-    // srun may exit 0 when Slurm cancels a step that has not been launched.
-    lab.user("alice").run("srun -w n1 --exclusive touch ran");
-    wait_until("the job to end", || lab.root().run("squeue -h").succeeds().stdout.is_empty());
-    lab.wait_record(GRANTS, |record| record["phase"] == "stopped");
+    lab.user("alice").run("srun -w n1 --exclusive touch ran").fails();
+    lab.wait_log("slurmd-n1", "gresgate: cancelled job 2");
+    assert!(!lab.log("slurmd-n1").contains("StepId=2.0"));
     assert!(is_drained(&lab, "n1") && !lab.path("work/ran").exists());
 
     lab.root().run("scontrol update NodeName=n1 State=DRAIN Reason=fans").succeeds();
