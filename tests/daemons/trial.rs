@@ -237,6 +237,8 @@ fn explain_asks_the_accounting_about_a_job_that_the_controller_has_forgotten() {
     lab.start_controller();
     let job = lab.user("bob").sbatch("-J 'a|b' --gpus=2").job_id();
     lab.user("bob").sbatch("-J other --gpus=1").succeeds();
+    // Of a job that ends before it is stored, Slurm 22.05 at first stores only the end.
+    wait_until("the job's record", || lab.root().run(&format!("sacct -j {job}")).stdout.contains("a|b"));
     lab.root().run(&format!("scancel {job}")).succeeds();
     wait_until("the job's end", || lab.root().run(&format!("sacct -j {job}")).stdout.contains("CANCELLED"));
     lab.wait_record(DECISIONS, |record| record["job"]["name"] == "other");

@@ -4,6 +4,7 @@
 //! found by the job's owner, name, time of submission and request.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
@@ -21,7 +22,8 @@ use crate::slurm::query::{self, Jobs};
 const REFUSALS_SHOWN: usize = 5;
 
 /// How many seconds may lie between the hook and the making of the job, on a busy controller.
-const LONGEST_DELAY: i64 = 10;
+/// Slurm reads a coarse clock, which may still show the second before.
+const DELAY: RangeInclusive<i64> = -1..=10;
 
 /// The fields that Slurm keeps as they were sent, or marks as its own.
 const TELLING: Fields = enum_set!(
@@ -161,9 +163,7 @@ fn in_accounting(id: u32) -> Option<Known> {
 
 impl Known {
     fn may_be(&self, record: &Record) -> bool {
-        record.outcome == Outcome::Accept
-            && record.job.uid == self.uid
-            && (0..=LONGEST_DELAY).contains(&self.delay(record))
+        record.outcome == Outcome::Accept && record.job.uid == self.uid && DELAY.contains(&self.delay(record))
     }
 
     fn delay(&self, record: &Record) -> i64 {
@@ -181,7 +181,8 @@ impl Known {
     /// The records that differ least from the job; of those that are alike, only one.
     fn best(&self, mut near: Vec<Recorded>) -> Vec<Recorded> {
         near.retain(|(record, _)| record.final_job().name.is_none_or(|name| name == self.name));
-        let distance = |(record, _): &Recorded| (self.differences(&record.final_job()), self.delay(record));
+        let distance =
+            |(record, _): &Recorded| (self.differences(&record.final_job()), self.delay(record).abs());
         let least = near.iter().map(distance).min();
         near.retain(|recorded| Some(distance(recorded)) == least);
         near.dedup_by(|(a, _), (b, _)| (&a.job, &a.policy) == (&b.job, &b.policy));
