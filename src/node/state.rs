@@ -102,3 +102,16 @@ fn folder(site: &Site, open: fn(&std::path::Path) -> io::Result<Folder>) -> io::
             .ok_or_else(|| io::Error::new(ErrorKind::NotFound, "SlurmdSpoolDir is not known"))?,
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::devices::Verdict;
+
+    #[test]
+    fn the_state_of_format_1_is_read() {
+        let state: State =
+            serde_json::from_str(include_str!("../../tests/data/format-1/node/n1.json")).unwrap();
+        assert_eq!((state.inventory.slots.len(), state.reported.unwrap().verdict), (4, Verdict::Missing));
+    }
+}
