@@ -142,7 +142,7 @@ mod tests {
     fn news(registrations: &mut Registrations, started: i64, gres: &str) -> Vec<String> {
         let node =
             Node { name: "n1".into(), slurmd_start_time: started, gres: gres.into(), ..Node::default() };
-        let records = registrations.compare(&Nodes { list: vec![node], ..Nodes::default() });
+        let records = registrations.compare(&Nodes { list: vec![node] });
         records.iter().map(|record| record.news.to_string()).collect()
     }
 
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_change_across_a_restart_is_told() {
-        let gpus = vec![Gpus { model: Some("a100".into()), count: 2 }];
+        let gpus = vec![Gpus { model: Some("a100".into()), count: 2, ..Gpus::default() }];
         let shapes = vec![Shape { nodes: "n[1-2]".into(), gpus, ..Shape::default() }];
         let restart = || Registrations::new(Some(&Cluster { shapes: shapes.clone(), ..Cluster::default() }));
         assert!(news(&mut restart(), 0, "shard:8,gpu:a100:2").is_empty());
