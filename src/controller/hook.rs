@@ -40,15 +40,7 @@ pub fn judge(call: &mut Call) -> Outcome {
         tell(call, &submission, &decision);
     }
     let took = time.elapsed().unwrap_or_default();
-    controller.queue.push(Box::new(Entry {
-        time,
-        took,
-        sender: call.sender,
-        state,
-        submission,
-        owner,
-        decision,
-    }));
+    controller.queue.push(Entry { time, took, sender: call.sender, state, submission, owner, decision });
     outcome
 }
 

@@ -33,8 +33,7 @@ pub struct Entry {
 }
 
 pub struct Queue {
-    /// Boxed, so that the hook writes to memory that was just in use and not to a cold slot.
-    entries: ArrayQueue<Box<Entry>>,
+    entries: ArrayQueue<Entry>,
     bytes: AtomicUsize,
     dropped: AtomicU64,
 }
@@ -46,7 +45,7 @@ impl Queue {
 
     /// Adds `entry`, or counts it as dropped.
     #[inline]
-    pub fn push(&self, entry: Box<Entry>) {
+    pub fn push(&self, entry: Entry) {
         let bytes = entry.unusual_bytes();
         let fits = bytes == 0 || self.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_WAITING_BYTES;
         if !fits || self.entries.push(entry).is_err() {
@@ -58,7 +57,7 @@ impl Queue {
     pub fn pop(&self) -> Option<Entry> {
         let entry = self.entries.pop()?;
         self.bytes.fetch_sub(entry.unusual_bytes(), Relaxed);
-        Some(*entry)
+        Some(entry)
     }
 
     pub fn count_dropped(&self, decisions: u64) {
