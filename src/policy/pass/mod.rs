@@ -189,7 +189,7 @@ impl<'a> Pass<'a> {
             None if changed.is_empty() => {}
             None => self.fire(Fired { rule: rule.name, verdict: Verdict::Rewrite, audit: rule.audit }),
             Some(finding) => {
-                self.report_rewrite(finding, edits, before.as_deref().map(|before| (before, &*job)), changed)
+                self.report_rewrite(*finding, edits, before.as_deref().map(|before| (before, &*job)), changed)
             }
         }
         changed

@@ -61,7 +61,7 @@ impl Pass<'_> {
     #[cold]
     pub(super) fn report_rewrite(
         &mut self,
-        mut finding: Box<Finding>,
+        mut finding: Finding,
         edits: &Edits,
         jobs: Option<(&Job, &Job)>,
         changed: Fields,
@@ -73,7 +73,7 @@ impl Pass<'_> {
             finding.changes.dedup();
         }
         if !changed.is_empty() {
-            self.report(*finding);
+            self.report(finding);
         }
     }
 
