@@ -232,7 +232,12 @@ fn explain_finds_a_job_and_a_users_refusals_in_the_records() {
 #[test]
 fn explain_asks_the_accounting_about_a_job_that_the_controller_has_forgotten() {
     let mut accounting = Accounting::new();
-    let lab = Lab::builder().nodes(NODES).policy(POLICY).conf(&accounting.conf("@DIR@")).create();
+    let lab = Lab::builder()
+        .nodes(NODES)
+        .policy(POLICY)
+        .conf("MinJobAge=2")
+        .conf(&accounting.conf("@DIR@"))
+        .create();
     accounting.start(&lab);
     lab.start_controller();
     let job = lab.user("bob").sbatch("-J 'a|b' --gpus=2").job_id();
@@ -242,12 +247,7 @@ fn explain_asks_the_accounting_about_a_job_that_the_controller_has_forgotten() {
     lab.root().run(&format!("scancel {job}")).succeeds();
     wait_until("the job's end", || lab.root().run(&format!("sacct -j {job}")).stdout.contains("CANCELLED"));
     lab.wait_record(DECISIONS, |record| record["job"]["name"] == "other");
-    lab.stop_controller();
-    ["job_state", "job_state.old"]
-        .iter()
-        .for_each(|name| drop(fs::remove_file(lab.path("state").join(name))));
-    lab.start_controller();
-    lab.root().run(&format!("scontrol show job {job}")).fails();
+    wait_until("the job to be forgotten", || !lab.root().run(&format!("scontrol show job {job}")).ok());
     lab.root().gresgate(&format!("explain --job {job}")).succeeds().says("'--job-name=a|b' --gpus=2");
 }
 
