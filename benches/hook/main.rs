@@ -99,9 +99,15 @@ fn load(lab: &Lab, user: &str, arguments: &str) -> String {
 /// Warms up, and gives the median of what `load mix ARGUMENTS` submits.
 fn time(lab: &Lab, arguments: &str) -> f64 {
     load(lab, "alice", "mix 64 1");
-    lab.write("slurm.conf.times", "");
+    let earlier = lab.read("slurm.conf.times").lines().count();
     load(lab, "alice", &format!("mix {arguments}"));
-    median(lab.read("slurm.conf.times").lines().map(|line| line.parse::<f64>().unwrap() / 1000.0).collect())
+    median(
+        lab.read("slurm.conf.times")
+            .lines()
+            .skip(earlier)
+            .map(|line| line.parse::<f64>().unwrap() / 1000.0)
+            .collect(),
+    )
 }
 
 fn median(mut times: Vec<f64>) -> f64 {
