@@ -37,7 +37,8 @@ fn main() {
 
     println!("\n10,000 jobs, of which 20 hold GPUs on 50 nodes each; medians of {ROUNDS} runs in turn");
     compare(&lab, &["sinfo -N", "gresgate idle", "gresgate idle -N", "gresgate idle --json"]);
-    compare(&lab, &["squeue", "gresgate jobs", "gresgate jobs --json"]);
+    // Without -r, squeue would print one line for all the jobs that were split from an array.
+    compare(&lab, &["squeue -r", "gresgate jobs", "gresgate jobs --json"]);
 
     println!("\nPolling while a node changes each second, as a share of the time that passes");
     polling(&lab, 10_000, 20_000);

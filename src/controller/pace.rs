@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-/// Polling takes one part in this many of the controller's time: 0.4%. The snapshots have 0.6%.
-const PARTS: u32 = 250;
+/// Polling takes one part in this many of the controller's time: 0.25%. The queue's snapshots have 0.33%.
+const PARTS: u32 = 400;
 
 const EVERY: Duration = Duration::from_secs(1);
 
@@ -55,9 +55,9 @@ mod tests {
 
     #[test]
     fn polling_keeps_to_its_share() {
-        assert_eq!(polls_in_an_hour(3, 10), 3600);
-        // 14.5 seconds of the hour.
-        assert_eq!(polls_in_an_hour(100, 10_000), 145);
+        assert_eq!(polls_in_an_hour(2, 10), 3600);
+        // 9.1 seconds of the hour.
+        assert_eq!(polls_in_an_hour(100, 10_000), 91);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use crate::slurm::query::{self, JobInfo, Jobs};
 const EVERY: Duration = Duration::from_secs(QUEUE_EVERY_S);
 
 /// A snapshot may take one part in this many of the controller's time.
-const PARTS: u32 = 200;
+const PARTS: u32 = 300;
 
 /// Several times what an answer costs, for the call and for each job in it. Any more than that was
 /// spent waiting for a controller that is busy with something else.
@@ -90,7 +90,7 @@ mod tests {
     #[test]
     fn a_costly_queue_is_taken_less_often() {
         assert_eq!(interval(Duration::from_millis(100), 10_000).as_secs(), 30);
-        assert_eq!(interval(Duration::from_millis(1400), 100_000).as_secs(), 280);
+        assert_eq!(interval(Duration::from_millis(1400), 100_000).as_secs(), 420);
     }
 
     #[test]
