@@ -1,5 +1,7 @@
 //! Bindings to Slurm and safe wrappers around them. Every difference between releases is here.
 
+#![allow(clippy::unnecessary_cast, reason = "the widths of Slurm's constants differ by release")]
+
 pub mod child;
 pub mod ctld;
 pub mod guard;

@@ -15,7 +15,7 @@ const PARTS: u32 = 300;
 
 /// Several times what an answer costs, for the call and for each job in it. Any more than that was
 /// spent waiting for a controller that is busy with something else.
-const MOST_FOR_CALL: Duration = Duration::from_millis(100);
+const MOST_FOR_CALL: Duration = Duration::from_millis(50);
 const MOST_FOR_JOB: Duration = Duration::from_micros(100);
 
 pub struct QueueWatch {
