@@ -18,7 +18,7 @@ rpm: ## Build an RPM package into target/dist/
 	@packaging/rpm
 
 deny: ## Check the licences and sources of all dependencies
-	@cargo deny --version >/dev/null 2>&1 || cargo install --locked cargo-deny
+	@cargo deny --version >/dev/null 2>&1 || cargo install --locked --version 0.19.0 cargo-deny
 	cargo deny --locked check licenses sources
 
 fuzz: ## Fuzz each parser (FUZZ_SECONDS of CPU time each, FUZZ_TARGETS)
