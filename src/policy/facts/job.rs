@@ -216,6 +216,8 @@ impl<'a> Scope<'a> {
 
     fn qos(&self, view: View) -> Evaluated<&'a str> {
         if let Some(named) = self.named_qos(view) {
+            // Each turn walks the whole list, which the user wrote.
+            self.workspace.charge_text(text(&self.job(view).qos).text().len())?;
             return Ok(named);
         }
         let account = Some(self.account(view)?).filter(|account| !account.is_empty());

@@ -84,12 +84,10 @@ impl Edit<'_> {
             Fact::Constraint => put!(job, Constraint, constraint = some(text)),
             Fact::Prefer => put!(job, Prefer, prefer = some(text)),
             Fact::Licenses => {
-                put!(
-                    job,
-                    Licenses,
-                    licenses =
-                        some(&lists::licenses(job.licenses.as_deref().unwrap_or_default(), action, text))
-                )
+                // Each of the job's licences is held against each that the rule names.
+                let old = job.licenses.as_deref().unwrap_or_default();
+                workspace.charge_text(old.len().saturating_mul(text.split([',', ';', '|']).count()))?;
+                put!(job, Licenses, licenses = some(&lists::licenses(old, action, text)))
             }
             Fact::RequiredNodes => {
                 put!(

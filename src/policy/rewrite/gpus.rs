@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::Action;
 use crate::cluster::Text;
 use crate::gres::{self, Item};
-use crate::job::{Asked, Field, Fields, Job};
+use crate::job::{Asked, Field, Fields, Job, MAX_MODELS, Unreadable};
 use crate::policy::value::{Evaluated, fault};
 
 const LISTS: [Field; 4] = [Field::TresPerJob, Field::TresPerNode, Field::TresPerSocket, Field::TresPerTask];
@@ -78,6 +78,9 @@ pub fn retype(job: &mut Job, action: &Action, model: &str) -> Evaluated<Fields> 
             // Slurm skips a count of zero, and of repeats heeds the last.
             if item.is_gpu() && item.count > 0 {
                 merge(&mut models, item.model, item.count, |_, last| last);
+            }
+            if models.len() > MAX_MODELS {
+                return Err(fault(Unreadable::TooManyModels));
             }
         }
         has_gpus |= !models.is_empty();

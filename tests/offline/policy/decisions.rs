@@ -195,3 +195,30 @@ fn the_partitions_and_models_of_a_policy_are_known() {
     assert_eq!(Vec::from_iter(&policy.mentions().partitions), ["p1", "p2", "p3", "p4", "p5", "p6"]);
     assert_eq!(Vec::from_iter(&policy.mentions().gpu_types), ["m1", "m2", "m3", "m4"]);
 }
+
+#[test]
+fn a_users_long_list_runs_into_a_limit_before_it_costs_its_square() {
+    let list = |count, item: fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(",");
+    for (rule, fields, limit) in [
+        (
+            "when = 'job.qos == \"x\"'\ndeny = 'x'",
+            json!({ "qos": list(5000, |_| "q".into()) }),
+            "500000 steps",
+        ),
+        (
+            "default.gpu_type = 'a100'",
+            json!({ "tres_per_job": list(5000, |n| format!("gres/gpu:m{n}:1")) }),
+            "64 GPU models",
+        ),
+        (
+            "remove.licenses = '{job.name}'",
+            json!({ "licenses": list(5000, |_| "a".into()), "name": list(1000, |_| "b".into()) }),
+            "500000 steps",
+        ),
+    ] {
+        let policy = policy(&format!("[[rule]]\nname = 'r'\n{rule}"));
+        let decision = judge(&policy, &submit(fields));
+        assert_eq!(fired(&policy, &decision), ["r: Error"], "{rule}");
+        assert!(decision.message.contains(limit), "{rule}: {}", decision.message);
+    }
+}
