@@ -5,17 +5,17 @@
 //! that it holds anyway.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use once_cell::sync::OnceCell;
 
-use super::state::State;
+use super::state::{Shared, State};
 use crate::cluster::{Cluster, Text};
 use crate::job::Job;
 use crate::record::decision::cluster_id;
 use crate::slurm::ctld::{self, Call};
 use crate::slurm::guard::guard;
+use crate::slurm::nearby;
 use crate::slurm::query::{self, Config};
 
 /// After a build the hook leaves this many times its cost before the next.
@@ -38,7 +38,7 @@ pub struct Freshness {
     /// It was built in the second of a change to the partitions, so another may hide behind the stamp.
     racy: bool,
     cheap: bool,
-    rest_until: SystemTime,
+    rest_until: Duration,
 }
 
 /// The seconds of the last changes that the hook follows. Nodes change with every job.
@@ -69,39 +69,39 @@ impl Freshness {
         stamp: Stamp { partitions: -1, reservations: -1 },
         racy: false,
         cheap: true,
-        rest_until: UNIX_EPOCH,
+        rest_until: Duration::ZERO,
     };
 
     /// Some reservations change all the time, so they count only for a job that names one.
     #[inline]
-    pub fn is_stale(&self, job: &Job, now: SystemTime) -> bool {
+    pub fn is_stale(&self, is_reserved: bool, now: Duration) -> bool {
         let changed = ctld::partitions_changed() != self.stamp.partitions
-            || job.reservation.is_some() && ctld::reservations_changed() != self.stamp.reservations;
+            || is_reserved && ctld::reservations_changed() != self.stamp.reservations;
         self.is_due(changed, now)
     }
 
     #[inline]
-    fn is_due(&self, changed: bool, now: SystemTime) -> bool {
+    fn is_due(&self, changed: bool, now: Duration) -> bool {
         let rested = || now >= self.rest_until;
         if changed { self.cheap || rested() } else { self.racy && rested() }
     }
 
-    fn rest(&mut self, began: SystemTime, cost: Duration) {
+    fn rest(&mut self, began: Duration, cost: Duration) {
         (self.cheap, self.rest_until) = (cost <= CHEAP, began + cost * REST_FACTOR);
     }
 }
 
 /// The second that Slurm would stamp a change at `time` with, at the earliest: its clock is coarse.
-pub fn second(time: SystemTime) -> i64 {
+pub fn second(time: Duration) -> i64 {
     const TICK: Duration = Duration::from_millis(20);
-    time.duration_since(UNIX_EPOCH + TICK).map_or(0, |since| since.as_secs() as i64)
+    time.saturating_sub(TICK).as_secs() as i64
 }
 
 /// Puts in force a `cluster` whose reading `began` at `stamp`, unless that is already past.
-pub fn install(shared: &ArcSwap<State>, cluster: Cluster, stamp: Stamp, began: SystemTime) {
+pub fn install(shared: &Shared, cluster: Cluster, stamp: Stamp, began: Duration) {
     let known = shared.load().cluster.clone().filter(|known| known.cluster == cluster);
     let known = known.unwrap_or_else(|| Known::new(cluster));
-    State::change(shared, |state| {
+    shared.change(|state| {
         if stamp.partitions == ctld::partitions_changed() {
             state.cluster = Some(Arc::clone(&known));
             (state.freshness.stamp, state.freshness.racy) = (stamp, second(began) <= stamp.partitions);
@@ -111,22 +111,22 @@ pub fn install(shared: &ArcSwap<State>, cluster: Cluster, stamp: Stamp, began: S
 
 /// Builds the Cluster within the hook, and returns the state to judge by.
 #[cold]
-pub fn rebuild(shared: &ArcSwap<State>, call: &Call, job: &Job) -> Arc<State> {
+pub fn rebuild(shared: &Shared, call: &Call, job: &Job) -> Arc<State> {
     // Hooks run side by side, and slurmctld does not expect its nodes to be packed twice at once.
     static BUILDING: Mutex<()> = Mutex::new(());
     let _alone = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
-    let began = SystemTime::now();
-    if shared.load().freshness.is_stale(job, began) {
+    let began = nearby::now();
+    if shared.load().freshness.is_stale(job.reservation.is_some(), began) {
         let build = || {
             let (nodes, partitions, reservations) = call.layout()?;
             let cluster = Cluster { reservations, ..query::cluster(&nodes, &partitions, &Config::local()) };
             install(shared, cluster, Stamp::now(), began);
-            began.elapsed().ok()
+            nearby::now().checked_sub(began)
         };
         let cost = guard("reading the nodes", build).flatten().unwrap_or(REST_AFTER_FAILURE / REST_FACTOR);
-        State::change(shared, |state| state.freshness.rest(began, cost));
+        shared.change(|state| state.freshness.rest(began, cost));
     }
-    shared.load_full()
+    shared.load()
 }
 
 #[cfg(test)]
@@ -137,13 +137,13 @@ mod tests {
     fn stale(racy: bool, cost_ms: u64, changed: bool) -> [bool; 2] {
         let cost = Duration::from_millis(cost_ms);
         let mut freshness = Freshness { racy, ..Freshness::NEVER };
-        freshness.rest(UNIX_EPOCH, cost);
-        [1, 200].map(|times| freshness.is_due(changed, UNIX_EPOCH + cost * times))
+        freshness.rest(Duration::ZERO, cost);
+        [1, 200].map(|times| freshness.is_due(changed, cost * times))
     }
 
     #[test]
     fn the_hook_builds_after_a_change_within_its_budget() {
-        assert!(Freshness::NEVER.is_due(true, UNIX_EPOCH));
+        assert!(Freshness::NEVER.is_due(true, Duration::ZERO));
         assert_eq!(stale(false, 1, false), [false, false]);
         assert_eq!(stale(false, 1, true), [true, true]);
         assert_eq!(stale(false, 100, true), [false, true]);

@@ -1,27 +1,48 @@
 //! Decides one submission or update. This is the code that every job waits for.
 
-use std::time::SystemTime;
+use std::time::Duration;
 
+use super::entry::{Entry, Settled};
 use super::owner::LiveOwner;
-use super::queue::Entry;
+use super::queue::Tray;
 use super::{Controller, cluster, controller};
 use crate::job::Submission;
 use crate::policy::{self, Code, Decision, Mode, OnError, Outcome, Policy};
 use crate::slurm::ctld::Call;
 use crate::slurm::guard::guard;
-use crate::slurm::log;
+use crate::slurm::{log, nearby};
 
 /// The outcome for a job that could not be judged.
 pub const FAILED: Outcome = Outcome::Reject(Code::Access);
 
-#[inline]
+#[inline(always)]
 pub fn judge(call: &mut Call) -> Outcome {
-    let time = SystemTime::now();
+    let time = nearby::now();
     let controller = controller();
+    if !call.is_update() && !controller.is_privileged(call.sender) && settle(controller, call, time).is_some()
+    {
+        return Outcome::Accept;
+    }
+    judge_in_full(controller, call, time)
+}
+
+/// Accepts a plain submission by the policy's shortcut. With `None` the request is untouched.
+#[inline(never)]
+fn settle(controller: &Controller, call: &mut Call, time: Duration) -> Option<()> {
+    let mut tray = controller.queue.open()?;
+    let shortcut = tray.lane.shortcut(&controller.state, time)?;
+    let request = call.freeze()?;
+    call.settle(shortcut, &request).then_some(())?;
+    Tray::add(tray, Settled { time, took: nearby::now().saturating_sub(time), sender: call.sender, request });
+    Some(())
+}
+
+#[inline(never)]
+fn judge_in_full(controller: &'static Controller, call: &mut Call, time: Duration) -> Outcome {
+    let mut state = controller.state.load();
     let mut submission = call.submission();
     submission.privileged = controller.is_privileged(call.sender);
-    let mut state = controller.state.load_full();
-    if state.freshness.is_stale(&submission.job, time) {
+    if state.freshness.is_stale(submission.job.reservation.is_some(), time) {
         state = cluster::rebuild(&controller.state, call, &submission.job);
     }
 
@@ -39,7 +60,7 @@ pub fn judge(call: &mut Call) -> Outcome {
     if !decision.message.is_empty() {
         tell(call, &submission, &decision);
     }
-    let took = time.elapsed().unwrap_or_default();
+    let took = nearby::now().saturating_sub(time);
     controller.queue.push(Entry { time, took, sender: call.sender, state, submission, owner, decision });
     outcome
 }
@@ -52,6 +73,7 @@ fn must_complete(policy: &Policy, submission: &Submission) -> bool {
 
 /// The answer after a panic in [`judge`], which leaves nothing to record.
 #[cold]
+#[inline(never)]
 pub fn give_up(call: &mut Call) -> Outcome {
     let controller = controller();
     controller.queue.count_dropped(1);

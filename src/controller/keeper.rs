@@ -4,12 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
-
 use super::cluster::Known;
 use super::complaint::Complaint;
 use super::reload::Reloader;
-use super::state::State;
+use super::state::{Shared, State};
 use super::{Controller, active};
 use crate::cluster::Text;
 use crate::record::log::{Folder, MAX_LINE_BYTES};
@@ -35,10 +33,10 @@ pub struct Keeper {
 
 impl Keeper {
     /// Loads the policy and the saved Cluster into `shared`.
-    pub fn start(config: &Config, shared: &ArcSwap<State>) -> Self {
+    pub fn start(config: &Config, shared: &Shared) -> Self {
         let state_folder = place::state_folder(config.state_dir.as_deref());
         let known = load_cluster(&state_folder).map(|saved| Known::new(saved.cluster));
-        State::change(shared, |state| state.cluster.clone_from(&known));
+        shared.change(|state| state.cluster.clone_from(&known));
         let mut keeper = Self {
             reloader: Reloader::start(config.path.with_file_name(POLICY), state_folder.clone(), shared),
             state_folder,
@@ -59,11 +57,11 @@ impl Keeper {
         // Up to 23.02 a reconfigure does not restart us.
         let slurmctld_log = Config::local().controller_log;
         if slurmctld_log != shared.load().slurmctld_log {
-            State::change(shared, |state| state.slurmctld_log.clone_from(&slurmctld_log));
+            shared.change(|state| state.slurmctld_log.clone_from(&slurmctld_log));
         }
         self.report_dropped(controller);
         if active() {
-            let saved = self.reloader.save().and_then(|()| self.save_cluster(&shared.load_full()));
+            let saved = self.reloader.save().and_then(|()| self.save_cluster(&shared.load()));
             self.saving.note(saved);
         } else if !ctld::is_primary() {
             self.saved_cluster = None;

@@ -13,8 +13,10 @@
 mod cluster;
 mod complaint;
 mod directory;
+mod entry;
 mod hook;
 mod keeper;
+mod lane;
 mod logs;
 mod names;
 mod owner;
@@ -31,7 +33,6 @@ mod writer;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use once_cell::sync::OnceCell;
 
 pub use directory::look_up_identity;
@@ -40,7 +41,7 @@ pub use hook::{FAILED, give_up, judge};
 use self::keeper::Keeper;
 use self::names::Names;
 use self::queue::Queue;
-use self::state::State;
+use self::state::{Shared, State};
 use crate::slurm::guard::guard;
 use crate::slurm::query::Config;
 use crate::slurm::{ctld, log, thread};
@@ -52,7 +53,7 @@ static PAUSED: AtomicBool = AtomicBool::new(false);
 
 /// What the hook and the threads share.
 struct Controller {
-    state: ArcSwap<State>,
+    state: Shared,
     slurm_uid: u32,
     queue: Queue,
     names: Names,
@@ -78,7 +79,7 @@ fn launch() -> &'static Controller {
     let mut first = None;
     let controller = CONTROLLER.get_or_init(|| {
         let config = Config::local();
-        let state = ArcSwap::from_pointee(State::new(&config));
+        let state = Shared::new(State::new(&config));
         first = Some(Keeper::start(&config, &state));
         Controller { state, slurm_uid: config.slurm_uid, queue: Queue::new(), names: Names::new() }
     });

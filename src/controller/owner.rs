@@ -32,6 +32,14 @@ impl LiveOwner {
         }
     }
 
+    /// The bytes of the accounts and partitions that were asked about.
+    #[inline]
+    pub fn text_len(&self) -> usize {
+        let (qos, dropped) = (self.default_qos.borrow(), self.dropped_accounts.borrow());
+        let qos = qos.iter().map(|known| known.account.as_ref().map_or(0, Text::len) + known.partition.len());
+        qos.chain(dropped.iter().map(|known| known.0.len() + known.1.len())).sum()
+    }
+
     /// What the rules asked for, and what another policy is likely to ask about `job`.
     pub fn into_facts(self, job: &Job, cluster: Option<&Cluster>) -> Facts {
         let default_account = self.default_account();
@@ -66,7 +74,7 @@ impl Owner for LiveOwner {
     fn default_qos(&self, account: Option<&str>, partition: &str) -> Option<Text> {
         let mut asked = self.default_qos.borrow_mut();
         let known =
-            asked.iter().find(|known| known.account.as_deref() == account && known.partition == partition);
+            asked.iter().find(|known| known.partition == partition && known.account.as_deref() == account);
         known.map(|known| known.qos.clone()).unwrap_or_else(|| {
             let qos = accounts::default_qos(self.uid, account, partition);
             asked.push(DefaultQos {
@@ -83,7 +91,7 @@ impl Owner for LiveOwner {
             return false;
         }
         let mut asked = self.dropped_accounts.borrow_mut();
-        let known = asked.iter().find(|known| known.0 == account && known.1 == partition);
+        let known = asked.iter().find(|known| known.1 == partition && known.0 == account);
         known.map(|known| known.2).unwrap_or_else(|| {
             let drops = accounts::lacks(self.uid, account, partition);
             asked.push((account.into(), partition.into(), drops));

@@ -1,6 +1,6 @@
 //! The thread that makes RPCs to our own controller.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
@@ -12,6 +12,7 @@ use super::writer::Chore;
 use super::{Controller, active};
 use crate::cluster::{Cluster, Reservation};
 use crate::slurm::ctld::{self, reservations};
+use crate::slurm::nearby;
 use crate::slurm::query::{self, Config, Nodes, Partitions};
 
 pub const EVERY: Duration = Duration::from_millis(100);
@@ -58,7 +59,7 @@ impl Poller {
     }
 
     fn poll_cluster(&mut self) {
-        let (time, stamp, began) = (SystemTime::now(), Stamp::now(), Instant::now());
+        let (time, stamp, began) = (nearby::now(), Stamp::now(), Instant::now());
         let answers = self.ask();
         self.pace.spend(began, began.elapsed(), self.node_count);
         let Some((nodes, partitions)) = answers else { return };

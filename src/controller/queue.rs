@@ -1,46 +1,52 @@
 //! Carries decisions from the hook to the writer. The writer polls it: waking a thread would take
 //! the hook longer than all its other work.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::{Duration, SystemTime};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crossbeam_queue::ArrayQueue;
+use super::entry::{Entry, Settled, Waiting};
+use super::lane::Lane;
 
-use super::owner::LiveOwner;
-use super::state::State;
-use crate::job::Submission;
-use crate::policy::Decision;
-
-/// The most decisions that wait for the disk.
+/// The most decisions that wait for the writer.
 pub const MAX_WAITING: usize = 8192;
 
 /// The most bytes that waiting decisions hold of jobs with unusually much text.
 pub const MAX_WAITING_BYTES: usize = 8 << 20;
 
-/// A job with no more text than this is not counted against [`MAX_WAITING_BYTES`].
-const USUAL_BYTES: usize = 1024;
-
-pub struct Entry {
-    pub time: SystemTime,
-    pub took: Duration,
-    pub sender: u32,
-    pub state: Arc<State>,
-    pub submission: Submission,
-    pub owner: LiveOwner,
-    pub decision: Decision,
-}
-
 pub struct Queue {
-    entries: ArrayQueue<Entry>,
+    /// Whoever holds it does a few microseconds' work, and no I/O.
+    tray: Mutex<Tray>,
     bytes: AtomicUsize,
     dropped: AtomicU64,
 }
 
+#[repr(C)]
+pub struct Tray {
+    /// It never grows.
+    list: Vec<Waiting>,
+    pub lane: Lane,
+}
+
+impl Tray {
+    #[inline(never)]
+    pub fn add(mut tray: MutexGuard<Self>, settled: Settled) {
+        let state = tray.lane.announce();
+        tray.list.push(Waiting::Settled(settled, state));
+    }
+}
+
 impl Queue {
     pub fn new() -> Self {
-        Self { entries: ArrayQueue::new(MAX_WAITING), bytes: 0.into(), dropped: 0.into() }
+        let tray = Mutex::new(Tray { list: Vec::with_capacity(MAX_WAITING), lane: Lane::CLOSED });
+        Self { tray, bytes: 0.into(), dropped: 0.into() }
+    }
+
+    /// The tray, if it has room for a job.
+    #[inline(always)]
+    pub fn open(&self) -> Option<MutexGuard<'_, Tray>> {
+        let tray = self.lock();
+        if tray.list.len() < MAX_WAITING { Some(tray) } else { None }
     }
 
     /// Adds `entry`, or counts it as dropped.
@@ -48,16 +54,26 @@ impl Queue {
     pub fn push(&self, entry: Entry) {
         let bytes = entry.unusual_bytes();
         let fits = bytes == 0 || self.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_WAITING_BYTES;
-        if !fits || self.entries.push(entry).is_err() {
+        let waiting = Waiting::Decided(Box::new(entry), bytes);
+        if let Some(mut tray) = self.open().filter(|_| fits) {
+            tray.list.push(waiting);
+        } else {
             self.bytes.fetch_sub(bytes, Relaxed);
             self.count_dropped(1);
         }
     }
 
-    pub fn pop(&self) -> Option<Entry> {
-        let entry = self.entries.pop()?;
-        self.bytes.fetch_sub(entry.unusual_bytes(), Relaxed);
-        Some(entry)
+    /// All that is waiting, oldest first. `spent` is the last result, whose memory is used again.
+    pub fn take(&self, mut spent: Vec<Waiting>) -> Vec<Waiting> {
+        spent.clear();
+        spent.reserve_exact(MAX_WAITING);
+        let mut tray = self.lock();
+        tray.lane.begin_list();
+        let taken = std::mem::replace(&mut tray.list, spent);
+        drop(tray);
+        let bytes = |waiting: &Waiting| if let Waiting::Decided(_, bytes) = waiting { *bytes } else { 0 };
+        self.bytes.fetch_sub(taken.iter().map(bytes).sum(), Relaxed);
+        taken
     }
 
     pub fn count_dropped(&self, decisions: u64) {
@@ -68,12 +84,9 @@ impl Queue {
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
-}
 
-impl Entry {
-    /// Slurm checks the lengths of a job's fields only after the hook.
-    #[inline]
-    fn unusual_bytes(&self) -> usize {
-        self.submission.job.text_len().saturating_sub(USUAL_BYTES)
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, Tray> {
+        self.tray.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

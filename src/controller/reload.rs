@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use jiff::Timestamp;
 
-use super::state::State;
+use super::state::{Shared, State};
 use crate::conf;
 use crate::policy::{self, Mode, Policy};
 use crate::record::log::Folder;
@@ -40,14 +39,14 @@ enum Found {
 
 impl Reloader {
     /// Puts the policy at `path` in force, or else the last good one.
-    pub fn start(path: PathBuf, state_folder: PathBuf, shared: &ArcSwap<State>) -> Self {
+    pub fn start(path: PathBuf, state_folder: PathBuf, shared: &Shared) -> Self {
         let mut reloader = Self { seen: look(&path), path, state_folder, good: None, saved: false };
         reloader.adopt(shared, Policy::builtin(), None);
         reloader.apply(shared);
         reloader
     }
 
-    pub fn follow(&mut self, shared: &ArcSwap<State>) {
+    pub fn follow(&mut self, shared: &Shared) {
         let found = look(&self.path);
         if found != self.seen {
             thread::sleep(SETTLE);
@@ -59,7 +58,7 @@ impl Reloader {
     }
 
     /// While another controller is in control, the last good policy is the one that it saved.
-    pub fn stand_by(&mut self, shared: &ArcSwap<State>) {
+    pub fn stand_by(&mut self, shared: &Shared) {
         self.saved = false;
         if !shared.load().in_force.errors.is_empty() {
             self.fall_back(shared);
@@ -82,7 +81,7 @@ impl Reloader {
         Ok(())
     }
 
-    fn apply(&mut self, shared: &ArcSwap<State>) {
+    fn apply(&mut self, shared: &Shared) {
         let loaded = match &self.seen {
             Found::Absent => Ok((Policy::builtin(), None)),
             Found::Unreadable(cause) => Err(vec![format!("{}: {cause}", self.path.display())]),
@@ -92,21 +91,21 @@ impl Reloader {
         if !errors.is_empty() && self.good.is_none() {
             self.fall_back(shared);
         }
-        State::change(shared, |state| state.in_force.errors.clone_from(&errors));
+        shared.change(|state| state.in_force.errors.clone_from(&errors));
         errors.iter().for_each(log::error);
         self.announce(&shared.load());
     }
 
-    fn fall_back(&mut self, shared: &ArcSwap<State>) {
+    fn fall_back(&mut self, shared: &Shared) {
         let text = self.last_good().filter(|text| self.good.as_ref() != Some(text));
         if let Some(policy) = text.as_ref().and_then(|text| parse(POLICY.as_ref(), text).ok()) {
             self.adopt(shared, policy, text);
         }
     }
 
-    fn adopt(&mut self, shared: &ArcSwap<State>, policy: Policy, text: Option<Vec<u8>>) {
+    fn adopt(&mut self, shared: &Shared, policy: Policy, text: Option<Vec<u8>>) {
         let (policy, now) = (Arc::new(policy), Timestamp::now());
-        State::change(shared, |state| {
+        shared.change(|state| {
             if state.in_force.digest != policy.digest() {
                 (state.in_force.digest, state.in_force.since) = (policy.digest().into(), now);
                 state.in_force.audit = policy.settings.mode == Mode::Audit;

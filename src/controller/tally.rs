@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::entry::Entry;
 use super::hook::one_line;
-use super::queue::Entry;
 use super::state::State;
 use crate::policy::{Outcome, Verdict};
 use crate::record::status::{Firings, Status};

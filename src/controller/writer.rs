@@ -3,15 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 use std::{process, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 use jiff::Timestamp;
 
 use super::complaint::Complaint;
+use super::entry::{self, Entry, Waiting};
 use super::logs::Logs;
-use super::queue::Entry;
 use super::tally::Tally;
 use super::{Controller, active, watch};
 use crate::record::decision::{Counted, Judged, Record};
@@ -25,9 +25,6 @@ pub const EVERY: Duration = Duration::from_millis(25);
 
 /// The most decisions in one write.
 const BATCH: usize = 128;
-
-/// The most writes in one turn, so that a flood of jobs does not hold up the status.
-const BATCHES: usize = 64;
 
 /// The least time between two writes of the status.
 const STATUS_REST: Duration = Duration::from_millis(500);
@@ -49,6 +46,8 @@ pub enum Chore {
 pub struct Writer {
     controller: &'static Controller,
     chores: Receiver<Chore>,
+    /// The list that the hook fills next.
+    spare: Vec<Waiting>,
     logs: Logs,
     snapshots: watch::Keeper,
     tally: Tally,
@@ -65,6 +64,7 @@ impl Writer {
         let writer = Self {
             controller,
             chores,
+            spare: Vec::new(),
             logs: Logs::new(PathBuf::new(), 0),
             snapshots: watch::Keeper::default(),
             tally: Tally::new(),
@@ -78,12 +78,12 @@ impl Writer {
 
     pub fn turn(&mut self) {
         let exiting = EXITING.load(Ordering::Acquire);
-        let state = self.controller.state.load_full();
+        let state = self.controller.state.load();
         let (folder, max_mb) = (state.records_folder(), state.policy.settings.records.max_mb);
         if (&folder, max_mb) != (&self.logs.folder, self.logs.max_mb) {
             (self.logs, self.reported) = (Logs::new(folder, max_mb), None);
         }
-        (0..BATCHES).all(|_| self.record_batch());
+        self.record_waiting();
         if let Ok(chore) = self.chores.try_recv()
             && active()
         {
@@ -104,16 +104,24 @@ impl Writer {
         }
     }
 
-    /// Returns whether more may be waiting.
-    fn record_batch(&mut self) -> bool {
-        let entries: Vec<Entry> = std::iter::from_fn(|| self.controller.queue.pop()).take(BATCH).collect();
+    fn record_waiting(&mut self) {
+        let controller = self.controller;
+        let mut taken = controller.queue.take(std::mem::take(&mut self.spare));
         // Counted as dropped at the end unless written, even if that end is a panic.
-        let mut unwritten = Unwritten { controller: self.controller, count: entries.len() as u64 };
+        let mut unwritten = Unwritten { controller, count: taken.len() as u64 };
+        let mut entries = entry::entries(taken.drain(..), &controller.names).peekable();
+        while entries.peek().is_some() {
+            self.record_batch(entries.by_ref().take(BATCH).collect(), &mut unwritten);
+        }
+        drop(entries);
+        self.spare = taken;
+    }
+
+    fn record_batch(&mut self, entries: Vec<Entry>, unwritten: &mut Unwritten) {
         for entry in &entries {
             self.controller.names.prefetch(entry.submission.job.uid);
             self.tally.count(entry);
         }
-        let full = entries.len() == BATCH;
         let mut records: Vec<_> =
             entries.into_iter().map(|entry| (entry.state.cluster.clone(), record(entry))).collect();
         for run in records.chunk_by_mut(|(_, one), (_, next)| one.cluster_id == next.cluster_id) {
@@ -122,7 +130,6 @@ impl Writer {
             self.tally.0.recorded += written;
             unwritten.count -= written;
         }
-        full
     }
 
     fn report(&mut self) {
@@ -155,7 +162,7 @@ impl Drop for Unwritten {
 fn record(Entry { time, sender, state, submission, owner, decision, .. }: Entry) -> Record<Counted> {
     let known = state.cluster.as_deref();
     Record::from(Judged {
-        time: time.try_into().unwrap_or_default(),
+        time: (UNIX_EPOCH + time).try_into().unwrap_or_default(),
         sender,
         owner: owner.into_facts(&submission.job, known.map(|known| &known.cluster)),
         submission,

@@ -4,9 +4,15 @@
  * costs time and nothing else; `make bench BENCH=hook` shows it.
  */
 SECTIONS {
-  .text.job_submit : {
-    /* Every job. */
-    *(.text.job_submit .text.*gresgate5hooks10job_submit* .text.*gresgate10controller4hook5judge*)
+  .text.job_submit : ALIGN(4096) {
+    /* A plain job. */
+    *(.text.job_submit .text.*gresgate5hooks10job_submit6answer* .text.*6nearby*)
+    *(.rodata.*10controller4hook6settle* .rodata.*8Shortcut4read*)
+    *(.text.*8Duration3new* .text.*8Duration11checked_sub* .text.*8Shortcut4read* .text.*5queue4Tray3add*)
+    *(.text.*10controller4hook6settle*)
+
+    /* Every other job. */
+    *(.text.*gresgate10controller4hook13judge_in_full*)
     *(.text.*gresgate5slurm7request4read* .text.*gresgate5slurm7request4tres* .text.*gresgate5slurm7request5write*)
     *(.text.*gresgate3job3Job10boxed_copy* .text.*gresgate3job10copy_texts* .text.*gresgate3job9total_len*)
     *(.text.*gresgate3job5asked* .text.*gresgate..job..Job*3has* .text.*gresgate4gres5parse5Items10read_plain*)
@@ -16,9 +22,7 @@ SECTIONS {
     *(.text.*gresgate6policy5facts5scope5Scope5given* .text.*gresgate6policy7rewrite5lists14put_partitions*)
 
     /* What that calls in other crates. */
-    *(.text.*___rust_*alloc* .text.*___rdl_*alloc .text.*3str*9from_utf8 .text.*Errno*5clear*)
-    *(.text.*8Timespec3now .text.*8Timespec12sub_timespec .text.*10SystemTime3now .text.*10SystemTime7elapsed)
-    *(.text.*arc_swap*4load* .text.*arc_swap4debt4list9LocalNode4with* .text.*OnceCell*8try_init*)
+    *(.text.*___rust_*alloc* .text.*___rdl_*alloc .text.*3str*9from_utf8 .text.*OnceCell*8try_init*)
     *(.text.unlikely.*OnceCell*8try_init* .text.*Option*10clone_from* .text.*drop_in_place*SmallVec*gresgate*)
     *(.text._ZN11compact_str4repr4Repr8push_str* .text._ZN11compact_str4repr3num*64*)
 
@@ -31,3 +35,11 @@ SECTIONS {
     *(.text.*gresgate6policy4eval9Evaluator* .text.*gresgate3job6demand*)
   }
 } INSERT BEFORE .text;
+
+SECTIONS {
+  .data.job_submit : ALIGN(4096) {
+    *(.data.*13slurm_xcalloc6SYMBOL* .data.*11slurm_xfree6SYMBOL* .data.*16last_part_update6SYMBOL*)
+    *(.data.*6nearby*)
+    *(.data.*10controller10CONTROLLER* .bss.*18GLOBAL_PANIC_COUNT*)
+  }
+} INSERT BEFORE .data;

@@ -9,6 +9,7 @@ mod mishap;
 mod model;
 mod nodes;
 mod rewrite;
+mod sketch;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ pub use leftover::Keeps;
 pub use mishap::{GRES_FIELDS, Mishap, Snag, Snags, mishaps};
 pub use model::{FalseModel, false_model};
 pub use nodes::{TooManyNodes, too_many_nodes};
+pub use sketch::{Sketch, Touch};
 
 use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
 

@@ -41,6 +41,7 @@ pub use faults::{Faults, Located};
 pub use judge::{decide, explain};
 pub use schema::{schema, vocabulary};
 pub use settings::{Mode, NodesOverTasks, OnError, Records, Settings};
+pub(crate) use sieve::Shortcut;
 pub(crate) use value::units::{show_memory, show_time};
 
 use crate::cluster::Text;

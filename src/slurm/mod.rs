@@ -6,6 +6,7 @@ pub mod child;
 pub mod ctld;
 pub mod guard;
 pub mod log;
+pub mod nearby;
 pub mod nvml;
 pub mod query;
 pub mod request;

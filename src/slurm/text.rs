@@ -69,6 +69,26 @@ pub unsafe fn replace(slot: &mut *mut c_char, text: Option<&str>) {
     }
 }
 
+/// Like [`replace`], for a text in `pieces` that hold no NUL. It allocates nothing of our own.
+///
+/// # Safety
+/// As for [`replace`], and no piece lies in the string that is freed.
+#[inline(always)]
+pub unsafe fn replace_with(slot: &mut *mut c_char, pieces: &[&[u8]]) {
+    let (len, place) = (pieces.iter().map(|piece| piece.len()).sum::<usize>(), c"gresgate".as_ptr());
+    // SAFETY: the caller's contract. The block is never null, and has room for the pieces and a NUL.
+    unsafe {
+        replace(slot, None);
+        *slot = sys::slurm_xcalloc(1, len + 1, false, false, place, 0, place).cast();
+        let mut end = slot.cast::<u8>();
+        for piece in pieces {
+            end.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+            end = end.add(piece.len());
+        }
+        end.write(0);
+    }
+}
+
 /// `text` for C, with any NUL spelt out.
 pub fn c_string(text: &str) -> CString {
     CString::new(text).or_else(|_| CString::new(text.replace('\0', "\\0"))).unwrap_or_default()

@@ -19,6 +19,7 @@ mod registrations;
 mod reload;
 mod routes;
 mod sandbox;
+mod shortcut;
 mod soak;
 mod tasks;
 mod trial;

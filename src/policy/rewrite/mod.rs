@@ -24,14 +24,14 @@ pub struct Rewrite {
     kind: Kind,
     /// The options behind `fact`.
     pub fields: Fields,
-    action: Action,
-    value: Id,
+    pub action: Action,
+    pub value: Id,
     /// The value is the same for every job, and this if it is a number.
-    constant: Option<i64>,
+    pub constant: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Action {
+pub enum Action {
     Set,
     Default,
     AtLeast,

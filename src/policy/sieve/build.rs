@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::{END, EXACT, GIVEN, Gauge, Probe, RULE, Sieve};
+use super::{END, EXACT, GIVEN, Gauge, Probe, RULE, SPARE, Sieve};
 use crate::job::{Field, Fields};
 use crate::policy::eval::{Function, Id, Node, Operator, Program, Relation};
 use crate::policy::facts::{Fact, Measure, View};
@@ -14,15 +14,26 @@ const WORDS: usize = 48;
 
 /// A constant times two gauges.
 #[derive(Clone, Copy, Debug)]
-struct Product(i32, [u8; 2]);
+pub struct Product(i32, [u8; 2]);
+
+impl Product {
+    pub fn of(number: i32) -> Self {
+        Self(number, [0; 2])
+    }
+
+    pub fn constant(self) -> Option<i32> {
+        (self.1 == [0; 2]).then_some(self.0)
+    }
+}
+
+pub const LESS: u8 = 0b001;
+pub const EQUAL: u8 = 0b010;
+pub const GREATER: u8 = 0b100;
 
 impl Sieve {
     pub fn new(rules: &[Rule], program: &Program) -> Self {
-        let mut builder = Builder {
-            sieve: Self { starts: smallvec![[END; 2]; rules.len()], ..Self::default() },
-            program,
-            exact: true,
-        };
+        let mut builder =
+            Builder::new(Self { starts: smallvec![[END; 2]; rules.len()], ..Self::default() }, program);
         for (event, on) in [On::Submit, On::Update].into_iter().enumerate() {
             let mut next = END;
             for (at, rule) in rules.iter().enumerate().rev() {
@@ -36,39 +47,43 @@ impl Sieve {
     }
 }
 
-struct Builder<'p> {
-    sieve: Sieve,
-    program: &'p Program,
-    exact: bool,
+pub struct Builder<'p> {
+    pub sieve: Sieve,
+    pub program: &'p Program,
+    /// Each test since this was set has become a probe.
+    pub exact: bool,
+    most_words: usize,
 }
 
-impl Builder<'_> {
+impl<'p> Builder<'p> {
+    pub fn new(sieve: Sieve, program: &'p Program) -> Self {
+        Self { most_words: sieve.words.len() + WORDS, sieve, program, exact: true }
+    }
+
     /// Each method gives the start of a chain that ends at `yes` if its test may hold, and else at `no`.
-    fn rule(&mut self, rule: &Rule, fires: u16, no: u16) -> u16 {
+    pub fn rule(&mut self, rule: &Rule, fires: u16, no: u16) -> u16 {
         let first = self.sieve.probes.len();
         self.exact = true;
         let needed = rule.rewrites.iter().fold(no, |no, rewrite| self.needed(rewrite, fires, no));
         let start =
             self.condition(rule.when, true, if rule.rewrites.is_empty() { fires } else { needed }, no);
         let mark = |at: u16| if at == fires && self.exact { at | EXACT } else { at };
-        self.sieve.probes[first..].iter_mut().for_each(|probe| probe.yes = mark(probe.yes));
+        self.sieve.probes[first..].iter_mut().for_each(|probe| probe.next[1] = mark(probe.next[1]));
         mark(start)
     }
 
-    fn needed(&mut self, rewrite: &Rewrite, yes: u16, no: u16) -> u16 {
+    pub fn needed(&mut self, rewrite: &Rewrite, yes: u16, no: u16) -> u16 {
         let (gauge, holds) = match rewrite.fact {
             _ if !rewrite.is_default() => return yes,
-            Fact::GpuTypes => (Some(Gauge::UntypedGpus as u8), 0b100),
-            Fact::Gpus(_) | Fact::GpusPerNode(_) => (Some(Gauge::Gpus as u8), 0b010),
-            _ => (given(rewrite.fields), 0b010),
+            Fact::GpuTypes => (Some(Gauge::UntypedGpus as u8), GREATER),
+            Fact::Gpus(_) | Fact::GpusPerNode(_) => (Some(Gauge::Gpus as u8), EQUAL),
+            _ => (given(rewrite.fields), EQUAL),
         };
-        gauge.map_or(yes, |gauge| {
-            self.probe(Some([Product(1, [gauge, 0]), Product(0, [0; 2])]), holds, yes, no)
-        })
+        gauge.map_or(yes, |gauge| self.probe(Some([Product(1, [gauge, 0]), Product::of(0)]), holds, yes, no))
     }
 
     /// Tests whether the condition is `wanted`.
-    fn condition(&mut self, id: Id, wanted: bool, yes: u16, no: u16) -> u16 {
+    pub fn condition(&mut self, id: Id, wanted: bool, yes: u16, no: u16) -> u16 {
         let signed = |holds: u8| if wanted { holds } else { !holds };
         let (sides, holds) = match self.node(id) {
             Node::Bool(truth) => return if truth == wanted { yes } else { no },
@@ -80,7 +95,7 @@ impl Builder<'_> {
                 return self.condition(a, wanted, yes, no);
             }
             Node::CompareInts(relation, a, b) => (self.product(a).zip(self.product(b)), bits(relation)),
-            Node::SameText(a, b) => (self.name(a).zip(self.name(b)), 0b010),
+            Node::SameText(a, b) => (self.name(a).zip(self.name(b)), EQUAL),
             Node::Call(Function::InList, operands) => {
                 let &[item, list] = &self.program.operands[operands.range()] else {
                     return self.probe(None, 0, yes, no);
@@ -88,15 +103,15 @@ impl Builder<'_> {
                 match (self.node(list), self.name(item)) {
                     (Node::Constant(list), Some(item)) => return self.among(item, list, wanted, yes, no),
                     (Node::Fact(View::Job, Fact::GpuTypes), item) => {
-                        (item.zip(Some(single(Gauge::OnlyModel))), 0b010)
+                        (item.zip(Some(single(Gauge::OnlyModel))), EQUAL)
                     }
                     (Node::Fact(View::Job, Fact::Partitions), item) => {
-                        (item.zip(Some(single(Gauge::OnlyPartition))), 0b010)
+                        (item.zip(Some(single(Gauge::OnlyPartition))), EQUAL)
                     }
                     _ => (None, 0),
                 }
             }
-            _ => (self.product(id).zip(Some(Product(0, [0; 2]))), 0b100),
+            _ => (self.product(id).zip(Some(Product::of(0))), GREATER),
         };
         self.probe(sides.map(Into::into), signed(holds), yes, no)
     }
@@ -111,8 +126,8 @@ impl Builder<'_> {
             return self.probe(None, 0, yes, no);
         };
         words.into_iter().fold(if wanted { no } else { yes }, |rest, word| match wanted {
-            true => self.probe(Some([item, word]), 0b010, yes, rest),
-            false => self.probe(Some([item, word]), 0b101, rest, no),
+            true => self.probe(Some([item, word]), EQUAL, yes, rest),
+            false => self.probe(Some([item, word]), LESS | GREATER, rest, no),
         })
     }
 
@@ -120,23 +135,29 @@ impl Builder<'_> {
         self.sieve.probes.len() < usize::from(RULE) - 1
     }
 
-    fn probe(&mut self, sides: Option<[Product; 2]>, holds: u8, yes: u16, no: u16) -> u16 {
+    pub fn probe(&mut self, sides: Option<[Product; 2]>, holds: u8, yes: u16, no: u16) -> u16 {
         let Some([Product(left, [a, b]), Product(right, [c, d])]) = sides.filter(|_| self.has_room()) else {
             self.exact = false;
             return yes;
         };
-        self.sieve.probes.push(Probe { scales: [left, right], gauges: [a, b, c, d], holds, yes, no });
+        self.sieve.probes.push(Probe {
+            scales: [left, right],
+            gauges: [a, b, c, d],
+            holds,
+            stores: [SPARE; 2],
+            next: [no, yes],
+        });
         self.sieve.probes.len() as u16 - 1
     }
 
-    fn node(&self, id: Id) -> Node {
+    pub fn node(&self, id: Id) -> Node {
         self.program.nodes[id as usize]
     }
 
     /// A number or a truth, as a product.
     fn product(&self, id: Id) -> Option<Product> {
         Some(match self.node(id) {
-            Node::Int(number) => Product(number.try_into().ok()?, [0; 2]),
+            Node::Int(number) => Product::of(number.try_into().ok()?),
             Node::Given(View::Job, fields) => Product(1, [given(fields)?, 0]),
             Node::Fact(View::Job, fact) => single(match fact {
                 Fact::Gpus(Measure::Asked) => Gauge::Gpus,
@@ -166,7 +187,7 @@ impl Builder<'_> {
     }
 
     /// A string, as its place among the words.
-    fn name(&mut self, id: Id) -> Option<Product> {
+    pub fn name(&mut self, id: Id) -> Option<Product> {
         match self.node(id) {
             Node::Text(run) => self.word(&self.program.texts[run.range()]),
             Node::Fact(View::Job, Fact::Partition) => Some(single(Gauge::OnlyPartition)),
@@ -175,21 +196,21 @@ impl Builder<'_> {
         }
     }
 
-    fn word(&mut self, word: &str) -> Option<Product> {
+    pub fn word(&mut self, word: &str) -> Option<Product> {
         let words = &mut self.sieve.words;
         let at = words.iter().position(|known| known == word).unwrap_or(words.len());
-        if at == words.len() && at < WORDS {
+        if at == words.len() && at < self.most_words {
             words.push(word.into());
         }
-        (at < WORDS).then_some(Product(at as i32, [0; 2]))
+        (at < self.most_words).then_some(Product::of(at as i32))
     }
 }
 
-fn single(gauge: Gauge) -> Product {
+pub(super) fn single(gauge: Gauge) -> Product {
     Product(1, [gauge as u8, 0])
 }
 
-fn given(fields: Fields) -> Option<u8> {
+pub fn given(fields: Fields) -> Option<u8> {
     let options =
         |field| if field == Field::Memory { field | Field::MemoryPerGpu } else { Fields::only(field) };
     GIVEN.iter().position(|&field| options(field) == fields).map(|at| Gauge::Given as u8 + at as u8)

@@ -5,7 +5,10 @@
 //! of comparisons that one small loop runs. What the sieve cannot tell, it leaves to the evaluator.
 
 mod build;
+mod lower;
+mod shortcut;
 
+pub use shortcut::Shortcut;
 use smallvec::SmallVec;
 
 use super::facts::{Scope, View, minutes};
@@ -42,11 +45,18 @@ enum Gauge {
 const GIVEN: [Field; 6] =
     [Field::Partitions, Field::TimeLimit, Field::Memory, Field::Account, Field::Qos, Field::Comment];
 
-/// A job's value for each [`Gauge`]; NaN where it has no single one, or reading it would fail.
-pub struct Gauges([f64; 32]);
+/// A job's value for each [`Gauge`]. None is below 0, unless it is [`UNKNOWN`].
+pub struct Gauges([i64; 32]);
+
+/// The job has no single value, or reading it would fail.
+const UNKNOWN: i64 = -1;
+
+/// Places past all words: for no model at all, and for a model and a partition that are none of the words.
+const NO_MODEL: i64 = 1 << 20;
+const OTHER_NAME: i64 = NO_MODEL + 1;
 
 impl Gauges {
-    pub const UNKNOWN: Self = Self([f64::NAN; 32]);
+    pub const UNKNOWN: Self = Self([UNKNOWN; 32]);
 }
 
 /// Compares two products, each of a scale and two gauges.
@@ -56,8 +66,33 @@ struct Probe {
     gauges: [u8; 4],
     /// A bit each for less, equal and greater.
     holds: u8,
-    yes: u16,
-    no: u16,
+    /// The gauges in which a [`Shortcut`] stores the two products.
+    stores: [u8; 2],
+    /// Where the chain goes on if the comparison fails, and if it holds.
+    next: [u16; 2],
+}
+
+/// The gauge for what need not be stored.
+const SPARE: u8 = 31;
+
+impl Probe {
+    /// The two products, and whether both are known. It has no branch, since the predictor is cold too.
+    #[inline(always)]
+    fn sides(&self, gauges: &Gauges) -> ([i64; 2], bool) {
+        let [a, b, c, d] = self.gauges.map(|gauge| gauges.0[usize::from(gauge) % 32]);
+        let product = |scale: i32, first: i64, second| {
+            let (part, overflows) = first.overflowing_mul(second);
+            let (whole, overflows_too) = part.overflowing_mul(scale.into());
+            (whole, overflows | overflows_too)
+        };
+        let (left, right) = (product(self.scales[0], a, b), product(self.scales[1], c, d));
+        ([left.0, right.0], !(left.1 | right.1) & (a | b | c | d >= 0))
+    }
+
+    #[inline(always)]
+    fn holds(&self, [left, right]: [i64; 2]) -> bool {
+        u32::from(self.holds) >> (u32::from(left >= right) + u32::from(left > right)) & 1 != 0
+    }
 }
 
 /// It lies within the policy, since each page of memory that the hook touches counts.
@@ -76,14 +111,8 @@ impl Sieve {
         let (mut at, mut sure) = (self.starts.get(from)?[usize::from(is_update)], true);
         let probes = self.probes.as_slice();
         while let Some(probe) = probes.get(usize::from(at)) {
-            let [a, b, c, d] = probe.gauges.map(|gauge| gauges.0[usize::from(gauge) % 32]);
-            let (left, right) = (f64::from(probe.scales[0]) * a * b, f64::from(probe.scales[1]) * c * d);
-            // Past 2^53 doubles skip whole numbers. This is also false for NaN.
-            let known = left.abs() + right.abs() < 9e15;
-            let order = u8::from(left >= right) + u8::from(left > right);
-            sure &= known;
-            at =
-                std::hint::select_unpredictable(known & (probe.holds >> order & 1 == 0), probe.no, probe.yes);
+            let (sides, known) = probe.sides(gauges);
+            (at, sure) = (probe.next[usize::from(!known | probe.holds(sides))], sure & known);
         }
         (at != END).then_some((usize::from(at & !(RULE | EXACT)), sure && at & EXACT != 0))
     }
@@ -93,7 +122,7 @@ impl Sieve {
     pub fn read(&self, scope: &Scope, gauges: &mut Gauges) {
         let (job, values) = (scope.job(View::Job), &mut gauges.0);
         let Ok(asked) = scope.counted() else { return *gauges = Gauges::UNKNOWN };
-        let number = |count: u64| Value::count(count).int() as f64;
+        let number = |count: u64| Value::count(count).int();
         let (mut models, mut first, mut untyped) = (0, None, 0);
         for model in &asked.models {
             match &model.name {
@@ -104,12 +133,12 @@ impl Sieve {
         let partition = scope.only_partition();
         let [first_model, mut only_partition] = [first, partition].map(|name| self.word(name));
         // Two names that are none of the words must still be told apart.
-        if only_partition < 0.0 && partition != first {
-            only_partition = -2.0;
+        if only_partition == OTHER_NAME && partition != first {
+            only_partition += 1;
         }
-        let time = job.time_limit.map_or(f64::NAN, |limit| minutes(limit).int() as f64);
+        let time = job.time_limit.map_or(UNKNOWN, |limit| minutes(limit).int());
         values[..Gauge::Given as usize].copy_from_slice(&[
-            1.0,
+            1,
             number(asked.gpus),
             number(untyped),
             number(asked.nodes),
@@ -120,7 +149,7 @@ impl Sieve {
             job.interactive.into(),
             number(models),
             first_model,
-            [-3.0, first_model, f64::NAN][models.min(2) as usize],
+            [NO_MODEL, first_model, UNKNOWN][models.min(2) as usize],
             only_partition,
         ]);
         let given = |field| job.has(field) & !job.defaulted.contains(field);
@@ -135,9 +164,8 @@ impl Sieve {
     }
 
     #[inline(never)]
-    fn word(&self, name: Option<&str>) -> f64 {
-        let place =
-            |name| self.words.iter().position(|word| word == name).map_or(-1.0, |at| at as i32 as f64);
-        name.map_or(f64::NAN, place)
+    fn word(&self, name: Option<&str>) -> i64 {
+        let place = |name| self.words.iter().position(|word| word == name).map_or(OTHER_NAME, |at| at as i64);
+        name.map_or(UNKNOWN, place)
     }
 }

@@ -2,14 +2,13 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use nix::errno::Errno;
-
 use super::layout;
 use crate::cluster::Reservation;
 use crate::job::{Fields, Job, Submission};
-use crate::policy::{Code, Outcome};
+use crate::policy::{Code, Outcome, Shortcut};
 use crate::slurm::query::{Nodes, Partitions};
-use crate::slurm::{request, sys, text};
+use crate::slurm::request::Frozen;
+use crate::slurm::{nearby, request, sys, text};
 
 /// A request that slurmctld has lent us. Its locks are held for as long as this lives.
 pub struct Call<'a> {
@@ -58,6 +57,20 @@ impl Call<'_> {
         }
     }
 
+    /// `None` for a request with too much text.
+    #[inline(always)]
+    pub fn freeze(&self) -> Option<Frozen> {
+        // SAFETY: slurmctld filled in the request.
+        unsafe { Frozen::of(self.desc) }
+    }
+
+    /// Whether `shortcut` accepts this submission, of which `copy` is a copy. Only then is it rewritten.
+    #[inline(always)]
+    pub fn settle(&mut self, shortcut: &Shortcut, copy: &Frozen) -> bool {
+        // SAFETY: the request's strings are from Slurm's allocator.
+        unsafe { copy.settle(self.desc, shortcut) }
+    }
+
     /// Puts the `changed` fields of `rewritten` into the request.
     #[inline]
     pub fn rewrite(&mut self, submission: &Submission, rewritten: &Job, changed: Fields) {
@@ -85,9 +98,9 @@ impl Call<'_> {
 }
 
 /// What the hook returns. Call it last: it also clears `errno`, which would fail an accepted update.
-#[inline]
+#[inline(always)]
 pub fn return_code(outcome: Outcome) -> c_int {
-    Errno::clear();
+    nearby::clear_errno();
     match outcome {
         Outcome::Accept => 0,
         Outcome::Retry => libc::EAGAIN,

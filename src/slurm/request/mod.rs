@@ -3,19 +3,26 @@
 mod amend;
 #[cfg(test)]
 mod corpus;
+mod frozen;
 mod options;
+mod plain;
 mod queued;
+mod raw;
 mod read;
+#[cfg(test)]
+mod shortcut_tests;
 mod tres;
 mod write;
 
 use std::cell::Cell;
 use std::ffi::c_void;
 
+pub use frozen::Frozen;
 pub use options::Options;
 pub use queued::listed;
 pub use write::write_back;
 
+use self::raw::{Numbers, Strings};
 use super::sys;
 use crate::job::{Field, Fields, Job, Keeps, Submission, Update};
 
@@ -33,8 +40,16 @@ const KEEPS: Keeps = match sys::SLURM_VERSION_NUMBER {
 #[inline]
 pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
     // SAFETY: the caller's contract.
-    let mut job = unsafe { read::job(desc) };
-    read::mark_derived_tasks(&mut job, desc);
+    unsafe { submitted(&Numbers::of(desc), &raw::strings(desc)) }
+}
+
+/// # Safety
+/// Each string is null or ends in NUL.
+#[inline]
+unsafe fn submitted(numbers: &Numbers, strings: &Strings) -> Submission {
+    // SAFETY: the caller's contract.
+    let mut job = unsafe { read::from_parts(numbers, strings) };
+    read::mark_derived_tasks(&mut job, numbers);
     take_all_listed_nodes(&mut job);
     if let Some(component) = job.component {
         job.interactive = whole_job_is_interactive(component, job.interactive);

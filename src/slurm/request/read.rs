@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use super::raw::{self, Numbers, Slot, Strings};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::{Field, Fields, Job, Sharing, Snag, Snags};
@@ -20,31 +21,38 @@ pub const SHARING: [Sharing; 5] =
 
 /// # Safety
 /// Each string of `desc` is null or ends in NUL.
-#[inline(never)]
 pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
-    let mut job = numbers(desc);
-    // SAFETY: each pointer is a string of `desc`.
+    // SAFETY: the caller's contract.
+    unsafe { from_parts(&Numbers::of(desc), &raw::strings(desc)) }
+}
+
+/// # Safety
+/// Each string is null or ends in NUL.
+#[inline(never)]
+pub unsafe fn from_parts(desc: &Numbers, strings: &Strings) -> Job {
+    let (mut job, string) = (numbers(desc), |slot| strings[slot as usize]);
+    // SAFETY: the caller's contract.
     unsafe {
         copy_all(&mut [
-            (desc.name, &mut job.name),
-            (desc.comment, &mut job.comment),
-            (desc.work_dir, &mut job.work_dir),
-            (desc.partition, &mut job.partitions),
-            (desc.account, &mut job.account),
-            (desc.qos, &mut job.qos),
-            (desc.reservation, &mut job.reservation),
-            (desc.features, &mut job.constraint),
-            (desc.prefer, &mut job.prefer),
-            (desc.wckey, &mut job.wckey),
-            (desc.dependency, &mut job.dependency),
-            (desc.licenses, &mut job.licenses),
-            (desc.req_nodes, &mut job.required_nodes),
-            (desc.exc_nodes, &mut job.excluded_nodes),
-            (desc.array_inx, &mut job.array),
-            (desc.tres_per_job, &mut job.tres_per_job),
-            (desc.tres_per_node, &mut job.tres_per_node),
-            (desc.tres_per_socket, &mut job.tres_per_socket),
-            (desc.tres_per_task, &mut job.tres_per_task),
+            (string(Slot::Name), &mut job.name),
+            (string(Slot::Comment), &mut job.comment),
+            (string(Slot::WorkDir), &mut job.work_dir),
+            (string(Slot::Partition), &mut job.partitions),
+            (string(Slot::Account), &mut job.account),
+            (string(Slot::Qos), &mut job.qos),
+            (string(Slot::Reservation), &mut job.reservation),
+            (string(Slot::Features), &mut job.constraint),
+            (string(Slot::Prefer), &mut job.prefer),
+            (string(Slot::Wckey), &mut job.wckey),
+            (string(Slot::Dependency), &mut job.dependency),
+            (string(Slot::Licenses), &mut job.licenses),
+            (string(Slot::ReqNodes), &mut job.required_nodes),
+            (string(Slot::ExcNodes), &mut job.excluded_nodes),
+            (string(Slot::Array), &mut job.array),
+            (string(Slot::TresPerJob), &mut job.tres_per_job),
+            (string(Slot::TresPerNode), &mut job.tres_per_node),
+            (string(Slot::TresPerSocket), &mut job.tres_per_socket),
+            (string(Slot::TresPerTask), &mut job.tres_per_task),
         ]);
     }
     [&mut job.account, &mut job.qos, &mut job.wckey].into_iter().flatten().for_each(lower_case);
@@ -54,9 +62,10 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
         &mut job.tres_per_socket,
         &mut job.tres_per_task,
     ]);
-    if !desc.cpus_per_tres.is_null() || !desc.mem_per_tres.is_null() {
-        // SAFETY: both are strings of `desc`.
-        let [cpus, memory] = unsafe { per_gpu([desc.cpus_per_tres, desc.mem_per_tres]) };
+    let amounts = [Slot::CpusPerTres, Slot::MemPerTres].map(string);
+    if amounts.iter().any(|list| !list.is_null()) {
+        // SAFETY: the caller's contract.
+        let [cpus, memory] = unsafe { per_gpu(amounts) };
         (job.cpus_per_gpu, job.memory_per_gpu) =
             (cpus.map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX)), memory);
     }
@@ -65,7 +74,7 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
 
 /// A job without the request's strings.
 #[inline]
-fn numbers(desc: &sys::job_desc_msg_t) -> Job {
+fn numbers(desc: &Numbers) -> Job {
     Job {
         uid: desc.user_id,
         gid: desc.group_id,
@@ -91,7 +100,7 @@ fn numbers(desc: &sys::job_desc_msg_t) -> Job {
         contiguous: !matches!(desc.contiguous, 0 | NO_VAL16),
         fewest_nodes: desc.bitflags & sys::USE_MIN_NODES as u64 != 0,
         core_spec: desc.core_spec != NO_VAL16 && jobs_may_set_cores_aside(),
-        interactive: desc.script.is_null() && desc.script_buf.is_null(),
+        interactive: !desc.has_script,
         // scrontab sends 0 for a job of one part.
         component: (desc.het_job_offset != NO_VAL && desc.bitflags & sys::CRON_JOB as u64 == 0)
             .then_some(desc.het_job_offset),
@@ -101,7 +110,7 @@ fn numbers(desc: &sys::job_desc_msg_t) -> Job {
 
 /// Notes a task count that the client worked out from the GPU options.
 #[inline]
-pub fn mark_derived_tasks(job: &mut Job, desc: &sys::job_desc_msg_t) {
+pub fn mark_derived_tasks(job: &mut Job, desc: &Numbers) {
     let derived = if desc.bitflags & NTASKS_SET == 0 {
         // Callers of libslurm leave the flag clear too, but no client derives fewer tasks than nodes.
         let clients_fill = job.tasks == job.min_nodes || job.tres_per_job.is_some();
@@ -191,7 +200,7 @@ unsafe fn per_gpu(lists: [*mut c_char; 2]) -> [Option<u64>; 2] {
 }
 
 /// Zero, `NO_VAL` and `INFINITE` all mean that there is no count.
-fn count(count: u32) -> Option<u32> {
+pub fn count(count: u32) -> Option<u32> {
     (1..NO_VAL).contains(&count).then_some(count)
 }
 

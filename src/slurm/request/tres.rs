@@ -6,7 +6,7 @@ use crate::cluster::Text;
 use crate::gres;
 
 /// What stands before the name of a GRES.
-const PREFIX: &str = if cfg!(slurm_since = "23.11") { "gres/" } else { "gres:" };
+pub const PREFIX: &str = if cfg!(slurm_since = "23.11") { "gres/" } else { "gres:" };
 
 /// What Slurm searches a list for, wherever in an item it may stand.
 const MARK: &str = if cfg!(slurm_since = "23.11") { "gres" } else { "gres:" };

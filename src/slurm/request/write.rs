@@ -2,8 +2,6 @@
 
 use std::ffi::c_char;
 
-use smallvec::SmallVec;
-
 use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
@@ -157,16 +155,10 @@ impl Request<'_> {
 #[inline(never)]
 fn set(slot: &mut *mut c_char, value: Option<&str>, is_update: bool) {
     let value = value.or(is_update.then_some(""));
-    // SAFETY: the strings of a `Request` come from Slurm's allocator, and `bytes` ends in NUL.
+    // SAFETY: the strings of a `Request` come from Slurm's allocator, and `value` is ours.
     unsafe {
         match value {
-            // The short way allocates nothing of our own.
-            Some(value) if !value.as_bytes().contains(&0) => {
-                let mut bytes = SmallVec::<[u8; 128]>::from_slice(value.as_bytes());
-                bytes.push(0);
-                text::replace(slot, None);
-                *slot = sys::slurm_xstrdup(bytes.as_ptr().cast());
-            }
+            Some(value) if !value.as_bytes().contains(&0) => text::replace_with(slot, &[value.as_bytes()]),
             _ => text::replace(slot, value),
         }
     }
