@@ -6,8 +6,10 @@
 // A module imports only from those listed before it. The hidden ones serve the command, the
 // tests and the benchmarks, and may change in any release.
 
-mod printable;
-use printable::printable;
+mod digest;
+mod words;
+use digest::digest;
+use words::{counted, printable};
 
 pub mod hostlist;
 

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{Outcome, output};
 use crate::conf;
 use crate::policy::{Faults, Policy};
+use crate::slurm::query::find_slurm_conf;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,7 +27,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Outcome {
         let Self::Check { policy, json } = self;
-        let path = policy.unwrap_or_else(|| conf::slurm_conf_path().with_file_name("gresgate.toml"));
+        let path = policy.unwrap_or_else(|| find_slurm_conf().with_file_name("gresgate.toml"));
         let loaded = read(&path)?;
         match (&loaded, json) {
             (Ok(policy), true) => output::json(&json!({
@@ -38,8 +39,8 @@ impl Command {
             }))?,
             (Err(faults), true) => output::json(&json!({ "ok": false, "errors": faults.located() }))?,
             (Ok(policy), false) => {
-                let rules = output::counted(policy.rule_names().len() as u64 - 1, "rule");
-                let tests = output::counted(policy.tests.len() as u64, "test");
+                let rules = crate::counted(policy.rule_names().len() as u64 - 1, "rule");
+                let tests = crate::counted(policy.tests.len() as u64, "test");
                 output::line(format_args!("{}: ok, {rules} and {tests}", path.display()))?;
             }
             (Err(faults), false) => show(faults),

@@ -89,6 +89,12 @@ pub enum Memory {
     PerCpu(u64),
 }
 
+impl Shape {
+    pub fn all_gpus(&self) -> u64 {
+        self.gpus.iter().map(|gpus| u64::from(gpus.count)).sum()
+    }
+}
+
 impl Cluster {
     pub fn partition(&self, name: &str) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.name == name)

@@ -57,21 +57,6 @@ pub struct Pair {
     pub span: Range<usize>,
 }
 
-/// Where Slurm's commands look for slurm.conf: `$SLURM_CONF`, the usual places, then the copy that
-/// a configless slurmd keeps.
-pub fn slurm_conf_path() -> PathBuf {
-    const USUAL: [&str; 4] = [
-        "/etc/slurm/slurm.conf",
-        "/etc/slurm-llnl/slurm.conf",
-        "/usr/local/etc/slurm.conf",
-        "/run/slurm/conf/slurm.conf",
-    ];
-    match std::env::var_os("SLURM_CONF").filter(|path| !path.is_empty()) {
-        Some(path) => path.into(),
-        None => USUAL.into_iter().find(|path| Path::new(path).exists()).unwrap_or(USUAL[0]).into(),
-    }
-}
-
 impl Conf {
     pub fn read(path: &Path) -> Result<Self, Error> {
         Self::read_with(path, &load_file)

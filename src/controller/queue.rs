@@ -90,3 +90,45 @@ impl Queue {
         self.tray.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use super::super::names::Names;
+    use super::super::owner::LiveOwner;
+    use super::super::state::State;
+    use super::*;
+    use crate::job::{Job, Submission, Update};
+    use crate::policy::Decision;
+    use crate::slurm::query::Config;
+
+    /// How many of `count` entries the queue keeps, and then keeps again once it has been emptied.
+    fn kept(count: usize, submission: &Submission, decision: &Decision) -> [usize; 2] {
+        let (queue, state) = (Queue::new(), Arc::new(State::new(&Config::default())));
+        let names = Box::leak(Box::new(Names::new()));
+        let kept = [(); 2].map(|()| {
+            for _ in 0..count {
+                let (submission, decision, state) = (submission.clone(), decision.clone(), state.clone());
+                let (time, owner) = (Duration::ZERO, LiveOwner::new(0, names));
+                queue.push(Entry { time, took: time, sender: 0, state, submission, owner, decision });
+            }
+            queue.take(Vec::new()).len()
+        });
+        assert_eq!(queue.dropped() as usize, 2 * count - kept[0] - kept[1]);
+        kept
+    }
+
+    #[test]
+    fn what_does_not_fit_is_counted() {
+        let (plain, accepted) = Default::default();
+        assert_eq!(kept(MAX_WAITING + 5, &plain, &accepted), [MAX_WAITING; 2]);
+
+        let wordy = Job { comment: Some("x".repeat(MAX_WAITING_BYTES / 4).into()), ..Job::default() };
+        let update = Some(Box::new(Update { old: wordy.clone(), ..Update::default() }));
+        let rewritten = Decision { rewritten: Some(Box::new(wordy.clone())), ..Decision::default() };
+        assert_eq!(kept(9, &Submission { job: wordy, ..Submission::default() }, &accepted), [4; 2]);
+        assert_eq!(kept(9, &Submission { update, ..Submission::default() }, &rewritten), [2; 2]);
+    }
+}

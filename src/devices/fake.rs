@@ -47,3 +47,15 @@ fn device(line: &str) -> Option<Device> {
         ..Device::new(Source::FakeGpus, files.map(String::from).collect())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gpus_are_bounded() {
+        let read =
+            |count| parse("a100|1|0|(null)|/dev/nvidia0\n".repeat(count).as_bytes()).map(|all| all.len());
+        assert_eq!([read(1024), read(1025)], [Ok(1024), Err("it lists more than 1024 GPUs".into())]);
+    }
+}

@@ -55,6 +55,16 @@ impl HostList {
         self.len == 0
     }
 
+    /// What it costs to expand: 1 for each host, and more for each 64 bytes of a long name.
+    pub(crate) fn weight(&self) -> usize {
+        self.patterns.iter().map(|pattern| pattern.len * pattern.longest().div_ceil(64).max(1)).sum()
+    }
+
+    /// Whether it costs no more to expand than `hosts` with names of a usual length.
+    pub(crate) fn is_within(&self, hosts: usize) -> bool {
+        self.weight() <= hosts
+    }
+
     /// The hosts, made one at a time.
     pub fn iter(&self) -> impl Iterator<Item = String> {
         self.patterns.iter().flat_map(|pattern| (0..pattern.len).map(|index| pattern.host(index)))

@@ -53,6 +53,11 @@ impl Pattern {
         host + &self.suffix
     }
 
+    /// The most bytes of a name.
+    pub fn longest(&self) -> usize {
+        self.brackets.iter().map(Bracket::longest).sum::<usize>() + self.suffix.len()
+    }
+
     pub fn position(&self, host: &str) -> Option<usize> {
         position(&self.brackets, host.strip_suffix(self.suffix.as_str())?)
     }

@@ -1,11 +1,11 @@
 //! A job's fields by name: whether the user gave one, and whether two jobs agree in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use enumset::{EnumSet, EnumSetType};
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Job};
+use super::{Asked, Job, licenses};
 use crate::gres;
 use crate::hostlist::HostList;
 
@@ -168,9 +168,10 @@ impl Job {
     }
 
     fn equivalent(&self, other: &Self, field: Field) -> bool {
-        let within = |a: &Self, b: &Self| a.partition_names().all(|x| b.partition_names().any(|y| x == y));
         let (ours, theirs) = match field {
-            Field::Partitions => return within(self, other) && within(other, self),
+            Field::Partitions => {
+                return BTreeSet::from_iter(self.partition_names()) == other.partition_names().collect();
+            }
             Field::Licenses => (&self.licenses, &other.licenses),
             Field::RequiredNodes => (&self.required_nodes, &other.required_nodes),
             Field::ExcludedNodes => (&self.excluded_nodes, &other.excluded_nodes),
@@ -182,7 +183,7 @@ impl Job {
         };
         let (ours, theirs) = (ours.as_deref().unwrap_or_default(), theirs.as_deref().unwrap_or_default());
         match field {
-            Field::Licenses => licenses(ours) == licenses(theirs),
+            Field::Licenses => licenses::same(ours, theirs),
             Field::RequiredNodes | Field::ExcludedNodes => same_hosts(ours, theirs),
             _ => tres_within(ours, theirs) && tres_within(theirs, ours),
         }
@@ -203,24 +204,11 @@ fn tres_within(ours: &str, theirs: &str) -> bool {
     ours.len() <= LONGEST && theirs.len() <= LONGEST && gres::items(ours).all(|item| item.is_ok_and(agrees))
 }
 
-/// Repeats add up. A list with alternatives (`a|b`) is one item.
-fn licenses(list: &str) -> BTreeMap<&str, u64> {
-    let mut counts = BTreeMap::<_, u64>::new();
-    for item in list.split([',', ';']).filter(|item| !item.is_empty()) {
-        let counted =
-            item.rsplit_once([':', '=']).and_then(|(name, count)| Some((name, count.parse().ok()?)));
-        let (name, count) = counted.unwrap_or((item, 1));
-        let sum = counts.entry(name).or_default();
-        *sum = sum.saturating_add(count);
-    }
-    counts
-}
-
 fn same_hosts(ours: &str, theirs: &str) -> bool {
     // Longer lists are not worth expanding under slurmctld's locks, and are taken to differ.
     const LONGEST: usize = 4096;
     let hosts = |text| {
-        let list = HostList::parse(text).ok().filter(|list| list.len() <= LONGEST)?;
+        let list = HostList::parse(text).ok().filter(|list| list.is_within(LONGEST))?;
         Some(list.iter().collect::<BTreeSet<_>>())
     };
     ours.is_empty() == theirs.is_empty() && hosts(ours).is_some_and(|ours| Some(ours) == hosts(theirs))

@@ -3,13 +3,14 @@
 //! Slurm shows no trace of them. So that later updates are judged with them too, the request keeps a
 //! note with a count of 0, which Slurm passes over: `gres/kept:2xa100:0`.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Field, Job, Update};
+use super::{Asked, Field, Job, TRES_LISTS, Update};
 use crate::cluster::Text;
 use crate::gres;
 
-const LISTS: [Field; 4] = [Field::TresPerJob, Field::TresPerNode, Field::TresPerSocket, Field::TresPerTask];
 const NOTE: &str = "kept";
 
 /// Which GPUs a release keeps.
@@ -47,21 +48,26 @@ impl Update {
     }
 
     fn leftovers(&self, job: &Job) -> Vec<Leftover> {
-        let mut held: Vec<_> = LISTS.into_iter().flat_map(|field| held(&self.old, field)).collect();
+        let mut held: Vec<_> = TRES_LISTS.iter().flat_map(|field| held(&self.old, field)).collect();
         match self.keeps {
             Keeps::Nothing => held.clear(),
             Keeps::AllIfNoGres => {
                 let by_ratio = Asked::of(job).is_ok_and(|asked| asked.gpus > 0);
-                if by_ratio || LISTS.into_iter().any(|field| job.asks_for_gres(field)) {
+                if by_ratio || TRES_LISTS.iter().any(|field| job.asks_for_gres(field)) {
                     held.clear();
                 }
             }
-            Keeps::OtherModels => held.retain(|old| {
-                let emptied = !job.asks_for_gres(old.field)
-                    && (self.sets.contains(old.field) || !job.same(&self.old, old.field));
-                !emptied
-                    && !live(job, old.field).any(|item| item.is_gpu() && item.model == old.model.as_deref())
-            }),
+            Keeps::OtherModels => {
+                for field in TRES_LISTS {
+                    let emptied = !job.asks_for_gres(field)
+                        && (self.sets.contains(field) || !job.same(&self.old, field));
+                    let named: HashSet<_> =
+                        live(job, field).filter(gres::Item::is_gpu).map(|item| item.model).collect();
+                    held.retain(|old| {
+                        old.field != field || !(emptied || named.contains(&old.model.as_deref()))
+                    });
+                }
+            }
         }
         held
     }
@@ -70,8 +76,14 @@ impl Update {
 impl Job {
     /// The names of what the TRES lists ask for besides GPUs and CPUs.
     pub(super) fn other_gres(&self) -> impl Iterator<Item = &str> {
-        let items = LISTS.into_iter().flat_map(|field| live(self, field));
+        let items = TRES_LISTS.iter().flat_map(|field| live(self, field));
         items.filter(|item| !item.is_gpu() && item.name != "cpu").map(|item| item.name)
+    }
+
+    /// Whether it has a note of kept GPUs. A forged one could make the real ones seem harmless.
+    #[inline]
+    pub fn has_notes(&self) -> bool {
+        TRES_LISTS.iter().map(|field| self.tres(field)).any(|list| list.contains(NOTE) && has_note(list))
     }
 
     /// Whether one of the four TRES lists asks for any GRES at all.
@@ -80,30 +92,28 @@ impl Job {
     }
 }
 
-fn list(job: &Job, field: Field) -> &str {
-    let list = match field {
-        Field::TresPerJob => &job.tres_per_job,
-        Field::TresPerNode => &job.tres_per_node,
-        Field::TresPerSocket => &job.tres_per_socket,
-        _ => &job.tres_per_task,
-    };
-    list.as_deref().unwrap_or_default()
+fn is_note(item: &gres::Item) -> bool {
+    item.name == NOTE && item.count == 0
+}
+
+fn has_note(list: &str) -> bool {
+    gres::items(list).flatten().any(|item| is_note(&item))
 }
 
 fn live(job: &Job, field: Field) -> impl Iterator<Item = gres::Item<'_>> {
-    gres::items(list(job, field)).flatten().filter(|item| item.count > 0)
+    gres::items(job.tres(field)).flatten().filter(|item| item.count > 0)
 }
 
 /// The GPUs that a list asks for or has a note of.
 fn held(job: &Job, field: Field) -> impl Iterator<Item = Leftover> {
-    gres::items(list(job, field)).flatten().filter_map(move |item| {
-        let (model, count) = if item.name == NOTE {
+    gres::items(job.tres(field)).flatten().filter_map(move |item| {
+        let (model, count) = if is_note(&item) {
             let (count, model) = item.model?.split_once('x')?;
             (Some(model).filter(|model| !model.is_empty()), count.parse().ok()?)
         } else {
             (item.model, item.count)
         };
-        (count > 0 && (item.is_gpu() || item.name == NOTE)).then(|| Leftover {
+        (count > 0 && (item.is_gpu() || is_note(&item))).then(|| Leftover {
             field,
             model: model.map(Text::new),
             count,
@@ -114,16 +124,15 @@ fn held(job: &Job, field: Field) -> impl Iterator<Item = Leftover> {
 /// `job` without its notes, and with an item for each leftover.
 fn extended(job: &Job, leftovers: &[Leftover], item: impl Fn(&str, u64) -> String) -> Job {
     let extend = |field| {
-        let is_note =
-            |text: &str| gres::items(text).flatten().any(|item| item.name == NOTE && item.count == 0);
         let stays =
-            list(job, field).split(',').filter(|text| !text.is_empty() && !is_note(text)).map(String::from);
+            job.tres(field).split(',').filter(|text| !text.is_empty() && !has_note(text)).map(String::from);
         let added = leftovers.iter().filter(|kept| kept.field == field);
         let items: Vec<_> = stays
             .chain(added.map(|kept| item(kept.model.as_deref().unwrap_or_default(), kept.count)))
             .collect();
         (!items.is_empty()).then(|| items.join(",").into())
     };
-    let [tres_per_job, tres_per_node, tres_per_socket, tres_per_task] = LISTS.map(extend);
-    Job { tres_per_job, tres_per_node, tres_per_socket, tres_per_task, ..job.clone() }
+    let mut extended = job.clone();
+    TRES_LISTS.iter().for_each(|field| *extended.tres_mut(field) = extend(field));
+    extended
 }

@@ -3,6 +3,7 @@
 //! Slurm applies an update field by field and stops at the first error, without undoing anything.
 //! It also keeps GPUs that an update takes away: see [`super::leftover`].
 
+use std::collections::HashSet;
 use std::fmt;
 
 use enumset::{EnumSet, EnumSetType, enum_set};
@@ -140,7 +141,7 @@ fn stops(
     let asked = Asked::of(job).unwrap_or_default();
     // From these Slurm derives tasks by node or socket, which only operators may change.
     let derives_tasks =
-        asked.models.iter().any(|model| model.per_task > 0 && model.per_node + model.per_socket > 0);
+        asked.models.iter().any(|model| model.per_task > 0 && model.per_node.max(model.per_socket) > 0);
     let sizes = "the counts of nodes, tasks and CPUs";
     let points = [
         (typed(Field::RequiredNodes), Field::RequiredNodes, "ReqNodeList"),
@@ -185,7 +186,7 @@ fn plain_gres(job: &Job, old: &Job, asked: &Asked) -> bool {
     let needs_gpus = job.cpus_per_gpu.is_some() || job.memory_per_gpu.is_some();
     asked.models.iter().all(plain)
         && (asked.gpus > 0 || !needs_gpus)
-        && job.other_gres().all(|name| old.other_gres().any(|known| known == name))
+        && HashSet::<_>::from_iter(job.other_gres()).is_subset(&old.other_gres().collect())
 }
 
 fn lands(job: &Job, cluster: Option<&Cluster>) -> bool {

@@ -5,6 +5,7 @@ mod constraint;
 mod demand;
 mod field;
 mod leftover;
+mod licenses;
 mod mishap;
 mod model;
 mod nodes;
@@ -12,7 +13,9 @@ mod rewrite;
 mod sketch;
 #[cfg(test)]
 mod tests;
+mod tres;
 
+use std::collections::HashSet;
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
@@ -21,10 +24,12 @@ pub use asked::{Asked, AskedModel, MAX_MODELS, Unreadable};
 pub use demand::{Bounds, Demand, ModelDemand};
 pub use field::{Field, Fields};
 pub use leftover::Keeps;
+pub use licenses::licenses;
 pub use mishap::{GRES_FIELDS, Mishap, Snag, Snags, mishaps};
 pub use model::{FalseModel, false_model};
 pub use nodes::{TooManyNodes, too_many_nodes};
 pub use sketch::{Sketch, Touch};
+pub use tres::TRES_LISTS;
 
 use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
 
@@ -197,13 +202,15 @@ impl Job {
         self.partitions.as_deref().unwrap_or_default().split(',').filter(|name| !name.is_empty())
     }
 
-    /// The partitions in which the job can start, less any that `cluster` does not know.
+    /// The partitions in which the job can start, each once, less any that `cluster` does not know.
     pub fn destinations<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Partition> {
         let names = self.partition_names();
         let unnamed =
             names.clone().next().is_none().then(|| cluster.partition_for(self.reservation.as_deref()));
         let named = names.filter_map(|name| cluster.partition(name));
-        named.chain(unnamed.flatten()).map(|partition| cluster.destination(partition))
+        let mut seen = HashSet::new();
+        let all = named.chain(unnamed.flatten()).map(|partition| cluster.destination(partition));
+        all.filter(move |partition| seen.insert(&partition.name))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::{Asked, Field, Job};
+use crate::counted;
 use crate::hostlist::HostList;
 
 /// A request that would leave nodes without a task. It displays as the reason.
@@ -53,15 +54,25 @@ impl Job {
     pub fn listed_nodes(&self) -> u64 {
         self.required_nodes.as_deref().map_or(0, distinct_hosts)
     }
+
+    /// The [`HostList::weight`] of what [`Self::listed_nodes`] expands.
+    pub fn listed_weight(&self) -> usize {
+        let weight =
+            |text| HostList::parse(text).ok().filter(|list| may_repeat(text, list)).map(|list| list.weight());
+        self.required_nodes.as_deref().and_then(weight).unwrap_or(0)
+    }
 }
 
 #[cold]
 fn distinct_hosts(text: &str) -> u64 {
-    // A host is repeated only to place tasks one by one, and no such list is longer than this.
-    const LONGEST: usize = 16_384;
     let Ok(list) = HostList::parse(text) else { return 0 };
-    let may_repeat = text.contains(',') && list.len() <= LONGEST;
-    (if may_repeat { list.iter().collect::<HashSet<_>>().len() } else { list.len() }) as u64
+    (if may_repeat(text, &list) { list.iter().collect::<HashSet<_>>().len() } else { list.len() }) as u64
+}
+
+/// A host is repeated only to place tasks one by one, and no such list is very long.
+fn may_repeat(text: &str, list: &HostList) -> bool {
+    const LONGEST: usize = 16_384;
+    text.contains(',') && list.is_within(LONGEST)
 }
 
 impl TooManyNodes {
@@ -99,8 +110,4 @@ impl fmt::Display for TooManyNodes {
             }
         }
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

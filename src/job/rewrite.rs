@@ -2,7 +2,7 @@
 
 use enumset::enum_set;
 
-use super::{Asked, Field, Fields, Job};
+use super::{Asked, Field, Fields, Job, TRES_LISTS};
 
 /// The fields from which clients work out others.
 const SIZES: Fields = enum_set!(
@@ -14,8 +14,6 @@ const SIZES: Fields = enum_set!(
         | Field::CpusPerNode
         | Field::CpusPerGpu
 );
-const TRES: Fields =
-    enum_set!(Field::TresPerJob | Field::TresPerNode | Field::TresPerSocket | Field::TresPerTask);
 /// The fields that clients work out, each from the earlier ones.
 const ECHOES: Fields = enum_set!(Field::Tasks | Field::CpusPerTask | Field::CpusPerNode | Field::MinCpus);
 
@@ -49,7 +47,7 @@ impl Job {
             self.max_nodes = self.min_nodes;
         }
         // Slurm refuses amounts by GPU for a job that has none, and a rule may have put them there.
-        if !fields.is_disjoint(TRES) && Asked::of(self).is_ok_and(|asked| asked.gpus == 0) {
+        if !fields.is_disjoint(TRES_LISTS) && Asked::of(self).is_ok_and(|asked| asked.gpus == 0) {
             self.copy_fields(&Self::default(), (Field::CpusPerGpu | Field::MemoryPerGpu) - fields);
         }
         self.follow(echoes);
@@ -59,7 +57,7 @@ impl Job {
     #[inline]
     fn echoes_of(&self, fields: Fields) -> Fields {
         let counts_gpus = self.cpus_per_gpu.is_some() || self.tasks_per_gpu.is_some();
-        if fields.is_disjoint(if counts_gpus { SIZES | TRES } else { SIZES }) {
+        if fields.is_disjoint(if counts_gpus { SIZES | TRES_LISTS } else { SIZES }) {
             return Fields::empty();
         }
         self.echoes_among(ECHOES - fields)

@@ -1,7 +1,6 @@
 //! Writes to slurmd's log and to `grants.jsonl`, without waiting long for a disk.
 
 use std::io;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use super::Role;
@@ -23,18 +22,8 @@ impl Role {
         }
         let mut file = Log::new(&self.site.log_dir, FILE, MAX_LOG_BYTES);
         let slow = || Err(io::Error::other(format!("{} does not answer", self.site.log_dir.display())));
-        if let Err(error) = within(MAX_DISK_WAIT, move || file.append(&record)).unwrap_or_else(slow) {
+        if let Err(error) = thread::within(MAX_DISK_WAIT, move || file.append(&record)).unwrap_or_else(slow) {
             log::error(format_args!("the line above is not in {FILE}: {error}"));
         }
     }
-}
-
-/// What `work` returns within `limit`. After that it goes on by itself.
-pub(super) fn within<T: Send + 'static>(
-    limit: Duration,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Option<T> {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn("gresgate", move || drop(sender.send(work()))).ok()?;
-    receiver.recv_timeout(limit).ok()
 }

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::journal::within;
 use super::{Role, Settings, Site, State, state};
-use crate::conf::{self, Conf};
+use crate::conf::Conf;
 use crate::devices::Report;
 use crate::record::grant::Event;
-use crate::slurm::log;
+use crate::slurm::query::find_slurm_conf;
 use crate::slurm::spank::{self, CommandLine};
+use crate::slurm::{log, thread};
 
 /// The longest that slurmd's start waits for the controller. Telling it then goes on behind.
 pub const MAX_START_WAIT: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub fn start(arguments: &[String]) {
     let _ = state::forget_grants_before_boot(&role.site);
     role.record(Event::Node(report.clone()));
     if state.untold {
-        within(MAX_START_WAIT, move || role.keep_telling(report));
+        thread::within(MAX_START_WAIT, move || role.keep_telling(report));
     }
 }
 
@@ -45,7 +45,7 @@ fn dynamic_gres(command_line: &CommandLine) -> String {
 impl Role {
     pub(super) fn new(node: &str, settings: Settings) -> Self {
         // slurmd sets SLURM_CONF for itself and for the prolog, also on a configless node.
-        let path = conf::slurm_conf_path();
+        let path = find_slurm_conf();
         Self { site: Site::new(node, &path, Conf::read(&path).ok().as_ref(), &settings), settings }
     }
 

@@ -110,6 +110,12 @@ fn guard(policy: &Policy, case: Case, pass: &mut Pass, counts: &Counts) {
         Ok(asked) if let Some(model) = case.cluster.and_then(|cluster| false_model(asked, cluster)) => {
             Some(Finding::refusal(None, Code::Gres, &model, model.help()))
         }
+        Ok(_) if case.submission.update.is_none() && job.has_notes() => Some(Finding::refusal(
+            None,
+            Code::Gres,
+            "a new job cannot have a note of kept GPUs",
+            "leave out the GRES `kept`, which gresgate writes into updated jobs",
+        )),
         Ok(_) => case.submission.update.as_deref().and_then(|update| risk(policy, case, update, job)),
     };
     if let Some(finding) = finding {

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use sha2::{Digest, Sha256};
-
 use super::compile::Compiler;
 use super::document::{self, Item, allow_only, get, read, sections, string};
 use super::faults::{Fault, Faults, Findings, line_of};
@@ -56,7 +54,7 @@ fn load(file: &str, bytes: &[u8]) -> Result<Policy, Faults> {
     if let Some(root) = document::parse(&text, &mut findings) {
         (policy, findings) = compile(&root, &text, findings);
     }
-    policy.digest = Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    policy.digest = crate::digest(bytes, 16);
     findings.finish(file, &text).map(|()| policy)
 }
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Error, ROLE_FILES, Result};
-use crate::conf::{self, Conf};
+use crate::conf::Conf;
 use crate::slurm::RELEASE;
+use crate::slurm::query::find_slurm_conf;
 
 const SLURM_PACKAGES: &str = "slurmctld, slurmd and slurm-client (Debian, Ubuntu), \
                               or slurm, slurm-slurmctld and slurm-slurmd (RHEL, SUSE); no service need run";
@@ -47,7 +48,7 @@ impl Installation {
 
 /// Where the library may lie in a site's own plugin folders, or in Slurm's.
 fn installed_libraries(plugin_dir: &Path) -> Vec<PathBuf> {
-    let site = Conf::read(&conf::slurm_conf_path()).unwrap_or_default();
+    let site = Conf::read(&find_slurm_conf()).unwrap_or_default();
     let folders = site.get("PluginDir").into_iter().flat_map(env::split_paths).chain([plugin_dir.into()]);
     folders.flat_map(|folder| ROLE_FILES.map(|name| folder.join(name))).collect()
 }

@@ -7,6 +7,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+use crate::record::snapshot::stat_fields;
+
 /// Makes this process the parent of its orphaned descendants, such as slurmstepd and its jobs.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(nix::sys::prctl::set_child_subreaper(true)?)
@@ -39,8 +41,5 @@ pub(super) fn reap() -> bool {
 
 /// `None` once the process has ended and been collected.
 pub(super) fn parent(pid: Pid) -> Option<Pid> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The state and the parent follow the program's name, which may hold any byte.
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok().map(Pid::from_raw)
+    stat_fields(pid)?.get(1)?.parse().ok().map(Pid::from_raw)
 }

@@ -1,5 +1,7 @@
 //! Threads of ours inside a Slurm daemon.
 
+use std::sync::mpsc;
+use std::time::Duration;
 use std::{io, thread};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -7,7 +9,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use super::guard::guard;
 
 /// As much as a main thread has, so that what loads at start also loads later.
-const STACK_BYTES: usize = 8 << 20;
+pub const STACK_BYTES: usize = 8 << 20;
 
 /// Runs `work` on a thread that takes none of the daemon's signals and logs a panic.
 pub fn spawn(name: &'static str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
@@ -17,4 +19,11 @@ pub fn spawn(name: &'static str, work: impl FnOnce() + Send + 'static) -> io::Re
     let spawned = builder.spawn(move || guard(name, work));
     before.thread_set_mask()?;
     spawned.map(drop)
+}
+
+/// What `work` returns within `limit`. After that it goes on by itself.
+pub fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    spawn("gresgate", move || drop(sender.send(work()))).ok()?;
+    receiver.recv_timeout(limit).ok()
 }

@@ -77,9 +77,9 @@ impl Formatter for Escaping {
     }
 }
 
-/// `1 GPU`, `2 GPUs`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// Pairs as a JSON object, in their order.
+pub fn as_map<K: Serialize, V: Serialize, S: Serializer>(pairs: &[(K, V)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
 /// Whether `stream` is a terminal whose user wants colour.

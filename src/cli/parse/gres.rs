@@ -38,7 +38,7 @@ impl Args {
 }
 
 fn describe(gpus: &Gpus) -> String {
-    let total = output::counted(gpus.total, "GPU");
+    let total = crate::counted(gpus.total, "GPU");
     if gpus.by_type.is_empty() {
         return total;
     }

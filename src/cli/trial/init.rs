@@ -57,7 +57,7 @@ struct Place<'a> {
 fn first_policy(cluster: &Cluster) -> String {
     let place = |partition| Place {
         partition,
-        gpu_shapes: cluster.shapes_of(partition).filter(|shape| gpus(shape) > 0).collect(),
+        gpu_shapes: cluster.shapes_of(partition).filter(|shape| shape.all_gpus() > 0).collect(),
     };
     let places: Vec<_> = cluster.partitions.iter().map(place).collect();
     // Jobs that get whole nodes, or that end up elsewhere, are not what these rules are about.
@@ -115,12 +115,13 @@ fn require_gpu(places: &[&Place]) -> String {
 }
 
 fn cpu_shares(places: &[&Place]) -> String {
-    let mut by_share = BTreeMap::<u32, Vec<&str>>::new();
+    let mut by_share = BTreeMap::<u64, Vec<&str>>::new();
     for place in places {
-        let share = place.gpu_shapes.iter().map(|shape| shape.cpus.div_ceil(gpus(shape))).max();
+        let share =
+            place.gpu_shapes.iter().map(|shape| u64::from(shape.cpus).div_ceil(shape.all_gpus())).max();
         by_share.entry(share.unwrap_or(1)).or_default().push(&place.partition.name);
     }
-    let section = |(share, names): (u32, Vec<&str>)| {
+    let section = |(share, names): (u64, Vec<&str>)| {
         let name = format!("{share}-cpus-a-gpu");
         format!(
             "\n# These nodes have up to {share} CPUs for each GPU. A job that takes more strands other GPUs.\n\
@@ -181,10 +182,6 @@ impl Place<'_> {
         }
         Vec::from_iter(kinds).join(", or ")
     }
-}
-
-fn gpus(shape: &Shape) -> u32 {
-    shape.gpus.iter().map(|gpus| gpus.count).sum()
 }
 
 fn in_partition(name: &str, options: &str) -> String {

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::Result;
 use crate::cli::{check, output};
-use crate::conf::{self, Conf};
+use crate::conf::Conf;
 use crate::policy::Policy;
 use crate::record::place::{self, POLICY};
+use crate::slurm::query::find_slurm_conf;
 
 /// The policy that is named, or else the one beside slurm.conf.
 pub fn policy_path(named: Option<&Path>, slurm_conf: Option<&Path>) -> PathBuf {
-    let slurm_conf = || slurm_conf.map_or_else(conf::slurm_conf_path, Path::to_owned);
+    let slurm_conf = || slurm_conf.map_or_else(find_slurm_conf, Path::to_owned);
     named.map_or_else(|| slurm_conf().with_file_name(POLICY), Path::to_owned)
 }
 
@@ -23,7 +24,7 @@ pub fn read_policy(path: &Path) -> Result<Policy> {
 
 /// The configuration that is named, or else this machine's slurm.conf.
 pub fn read_site(named: Option<&Path>) -> Result<Conf> {
-    let path = named.map_or_else(conf::slurm_conf_path, Path::to_owned);
+    let path = named.map_or_else(find_slurm_conf, Path::to_owned);
     let site = Conf::read(&path).map_err(|error| match named {
         None if error.is_absent() => {
             format!("{error}\nhelp: set SLURM_CONF, or name a configuration with --conf")
@@ -48,11 +49,11 @@ pub fn test_cluster(policy: &Policy, path: &Path) -> Option<PathBuf> {
 }
 
 pub fn has_site() -> bool {
-    conf::slurm_conf_path().is_file()
+    find_slurm_conf().is_file()
 }
 
 /// The folder of the controller's records.
 pub fn records(named: Option<&Path>, slurm_conf: Option<&Path>) -> Result<PathBuf> {
-    let slurm_conf = slurm_conf.map_or_else(conf::slurm_conf_path, Path::to_owned);
+    let slurm_conf = slurm_conf.map_or_else(find_slurm_conf, Path::to_owned);
     Ok(named.map_or_else(|| place::find_records(&slurm_conf), |folder| Ok(folder.to_owned()))?)
 }

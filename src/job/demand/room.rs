@@ -30,7 +30,7 @@ impl<'a> Room<'a> {
         }
         let mut room = Self {
             nodes: shapes.iter().map(|shape| u64::from(shape.count)).sum(),
-            gpus: range(&shapes, |shape| count(shape, None))?,
+            gpus: range(&shapes, Shape::all_gpus)?,
             cpus: range(&shapes, |shape| shape.cpus.into())?,
             memory: range(&shapes, |shape| shape.memory)?,
             models: SmallVec::new(),
@@ -73,7 +73,7 @@ impl<'a> Room<'a> {
     pub fn sockets_with(&self, model: Option<&str>, cpus: u64) -> u64 {
         let sockets = |shape: &Shape| match socket_mask(shape, model) {
             // Until it registers, a node does not say. Each of several models may well keep to one socket.
-            0 if count(shape, model) < count(shape, None) => 1,
+            0 if count(shape, model) < shape.all_gpus() => 1,
             0 if shape.gpus.len() > 1 => u64::MAX,
             0 => cpus,
             mask => mask.count_ones().into(),
@@ -104,7 +104,7 @@ fn keep_listed(job: &Job, shapes: &mut SmallVec<[&Shape; 8]>) {
     let excluded = parse(&job.excluded_nodes);
     let most = job.max_nodes.or(job.tasks).map(|most| most as usize);
     let required = parse(&job.required_nodes)
-        .filter(|list| list.len() <= LONGEST_LIST)
+        .filter(|list| list.is_within(LONGEST_LIST))
         .map(|list| list.iter().collect::<std::collections::HashSet<_>>())
         .filter(|hosts| most.is_some_and(|most| most <= hosts.len()));
     shapes.retain(|shape| {

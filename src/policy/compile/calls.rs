@@ -184,6 +184,7 @@ impl Compiler<'_> {
     fn get(&mut self, map: &Typed, key: &Typed, default: &Typed, at: &IdedExpr) -> Option<Typed> {
         let key = self.key(key, at)?;
         self.mention(&key.ty, map.id);
+        let map = &self.spelt_like(&key.ty, map);
         let ty = match (&map.ty, self.known_text(key.id)) {
             (Type::Table(columns), Some(key)) => self.column(columns, &key, at)?.0,
             _ => self.values(map, at)?,

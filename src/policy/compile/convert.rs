@@ -153,6 +153,9 @@ impl Compiler<'_> {
             (Type::Memory, Type::Int) => fault.help("int(...) gives its MB"),
             (Type::Real, Type::Int) => fault.help("round it with ceil(...), floor(...) or round(...)"),
             (Type::Int, Type::Bool) => fault.help("compare it: ... > 0"),
+            (Type::Table(_), Type::Map(item)) if item.is(&TEXT) => {
+                fault.help("each value must be one string; put commas between several names: \"a,b\"")
+            }
             (Type::Text(_), Type::List(_)) => {
                 fault.help("to look for it in the list, write: \"name\" in list")
             }

@@ -9,7 +9,7 @@ use crate::cluster::Text;
 use crate::policy::document::{self, Item};
 use crate::policy::eval::{Id, Node, Run};
 use crate::policy::faults::{Fault, Findings, Span};
-use crate::policy::value::{Constant, Type, Words};
+use crate::policy::value::{Constant, Type, Value, Words};
 
 impl Compiler<'_> {
     pub fn constant(&mut self, constant: Constant, ty: Type) -> Typed {
@@ -107,6 +107,15 @@ impl Compiler<'_> {
         }
     }
 
+    /// `other`, with the names that are written in it spelt as a value of type `ty` would spell them.
+    pub fn spelt_like(&mut self, ty: &Type, other: &Typed) -> Typed {
+        let known = self.known(other.id).filter(|_| matches!(ty, Type::Text(Words::Lower)));
+        match known.as_ref().and_then(in_lower_case) {
+            Some(lower) => self.constant(lower, other.ty.clone()),
+            None => other.clone(),
+        }
+    }
+
     /// Notes the names in `other`, if it is constant, as partitions or models when `ty` is that.
     pub fn mention(&mut self, ty: &Type, other: Id) {
         let Some(constant) = self.known(other) else { return };
@@ -121,6 +130,29 @@ impl Compiler<'_> {
             texts.flat_map(|text| text.text().split(',')).filter(|name| !name.is_empty()).map(String::from),
         );
     }
+}
+
+/// A string, a list's strings or a table's keys in lower case. `None` if they are already.
+fn in_lower_case(constant: &Constant) -> Option<Constant> {
+    let has_upper = |value: Value| value.text().bytes().any(|byte| byte.is_ascii_uppercase());
+    if !(has_upper(constant.value()) || constant.value().items().any(has_upper)) {
+        return None;
+    }
+    Some(match constant {
+        Constant::Text(text) => Constant::Text(text.to_ascii_lowercase()),
+        Constant::List(items) => Constant::List(
+            items.iter().map(|item| in_lower_case(item).unwrap_or_else(|| item.clone())).collect(),
+        ),
+        Constant::Table(table) => {
+            // A key that is written in lower case keeps its own value.
+            let spell =
+                |key: &Text| Some(key.to_ascii_lowercase()).filter(|lower| table.get(lower).is_none());
+            let entries =
+                table.entries.iter().map(|(key, value)| (spell(key).unwrap_or(key.clone()), value.clone()));
+            Constant::table(entries.collect())
+        }
+        _ => return None,
+    })
 }
 
 fn data(item: &Item, findings: &mut Findings) -> Option<(Constant, Type)> {

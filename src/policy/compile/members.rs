@@ -36,6 +36,7 @@ impl Compiler<'_> {
 
     pub(super) fn lookup(&mut self, map: &Typed, key: &Typed, at: &IdedExpr) -> Option<Typed> {
         self.mention(&key.ty, map.id);
+        let map = &self.spelt_like(&key.ty, map);
         let ty = match (&map.ty, self.known_text(key.id)) {
             (Type::Table(columns), Some(key)) => {
                 let (ty, everywhere) = self.column(columns, &key, at)?;

@@ -90,7 +90,8 @@ impl Compiler<'_> {
 
     pub fn equal(&mut self, a: Typed, b: Typed, span: Span) -> Option<Typed> {
         self.matched(&a.ty, &b, &span).and(self.matched(&b.ty, &a, &span))?;
-        let (sides, ty) = self.unify(vec![a, b], span)?;
+        let sides = vec![self.spelt_like(&b.ty, &a), self.spelt_like(&a.ty, &b)];
+        let (sides, ty) = self.unify(sides, span)?;
         let (a, b) = (sides[0].id, sides[1].id);
         Some(match ty {
             Type::Text(_) => self.push(Node::SameText(a, b), Type::Bool),
@@ -146,6 +147,7 @@ impl Compiler<'_> {
     fn member_of(&mut self, item: Typed, of: Typed, at: &IdedExpr) -> Option<Typed> {
         let span = self.span(at);
         self.matched(&item.ty, &of, &span).and(self.matched(&of.ty, &item, &span))?;
+        let of = self.spelt_like(&item.ty, &of);
         let (function, item, of) = match &of.ty {
             Type::Nodes => (Function::InNodes, self.expect(&item, &TEXT, span)?, of),
             Type::Table(_) | Type::Map(_) => (Function::InMap, self.key(&item, at)?, of),

@@ -3,7 +3,7 @@
 use super::{Fact, Measure, Scope, View, spelling};
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::gres;
-use crate::job::{Bounds, Demand, Field, Identity, Sharing};
+use crate::job::{Bounds, Demand, Field, Identity, Sharing, licenses};
 use crate::policy::value::{Evaluated, Halt, Value, fault, units};
 
 fn text(field: &Option<Text>) -> Value<'_> {
@@ -95,7 +95,7 @@ impl<'a> Scope<'a> {
             Fact::TimeMin => job.time_min.map_or(Value::Int(0), minutes),
             Fact::WholeNodes => Value::Bool(self.demand(view, |demand| demand.whole_nodes)?),
             Fact::ArraySize | Fact::ArrayThrottle => {
-                let (size, at_once) = spelling::array(job.array.as_deref().unwrap_or_default());
+                let (size, at_once) = spelling::array(self.walked(&job.array)?);
                 Value::count(if fact == Fact::ArraySize { size } else { at_once })
             }
             _ => return self.read_choice(view, fact),
@@ -123,12 +123,10 @@ impl<'a> Scope<'a> {
             Fact::Reservation => text(&job.reservation),
             Fact::Constraint => text(&job.constraint),
             Fact::Features => {
-                Value::list(workspace, spelling::features(text(&job.constraint).text()).map(Value::Text))?
+                Value::list(workspace, spelling::features(self.walked(&job.constraint)?).map(Value::Text))?
             }
             Fact::Prefer => text(&job.prefer),
-            Fact::Licenses => {
-                self.tally(spelling::licenses(text(&job.licenses).text()), i64::saturating_add)?
-            }
+            Fact::Licenses => self.tally(licenses(self.walked(&job.licenses)?), i64::saturating_add)?,
             Fact::Gres => self.other_gres(view)?,
             Fact::RequiredNodes => text(&job.required_nodes),
             Fact::ExcludedNodes => text(&job.excluded_nodes),
@@ -206,8 +204,16 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// A text of the job's that is about to be read from end to end.
+    fn walked(&self, field: &'a Option<Text>) -> Evaluated<&'a str> {
+        let text = text(field).text();
+        self.workspace.charge_text(text.len()).map(|()| text)
+    }
+
     fn account(&self, view: View) -> Evaluated<&'a str> {
         let owner = self.case.owner;
+        // The owner keeps a copy for each partition.
+        self.walked(&self.job(view).account)?;
         match self.job(view).account.as_deref() {
             Some(named) if !owner.drops_account(named, self.place_name(view)?) => Ok(named),
             _ => self.workspace.text(&owner.default_account().unwrap_or_default()),
@@ -216,9 +222,7 @@ impl<'a> Scope<'a> {
 
     fn qos(&self, view: View) -> Evaluated<&'a str> {
         if let Some(named) = self.named_qos(view) {
-            // Each turn walks the whole list, which the user wrote.
-            self.workspace.charge_text(text(&self.job(view).qos).text().len())?;
-            return Ok(named);
+            return self.walked(&self.job(view).qos).map(|_| named);
         }
         let account = Some(self.account(view)?).filter(|account| !account.is_empty());
         self.workspace.text(&self.case.owner.default_qos(account, self.place_name(view)?).unwrap_or_default())
@@ -244,7 +248,7 @@ impl<'a> Scope<'a> {
             (&job.tres_per_socket, sockets),
             (&job.tres_per_task, asked.tasks),
         ] {
-            let items = gres::items(text(list).text()).collect::<Result<Vec<_>, _>>().map_err(fault)?;
+            let items = gres::items(self.walked(list)?).collect::<Result<Vec<_>, _>>().map_err(fault)?;
             let others = items.iter().filter(|item| !item.is_gpu() && item.name != "cpu" && item.count > 0);
             let sums = self.tally(
                 others.map(|item| (item.name, item.count.saturating_mul(times))),

@@ -9,7 +9,6 @@ mod spelling;
 pub use job::minutes;
 pub use names::{NAMES, Name, Source, children, find, lua_name};
 pub use scope::{Case, Counts, Place, Scope};
-pub use spelling::licenses;
 
 /// Which job a fact is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use once_cell::sync::Lazy;
 
 use super::Measure::{Asked, Max, Min};
 use super::{Fact, Measure, Member};
-use crate::job::{Field, Fields};
+use crate::job::{Field, Fields, TRES_LISTS};
 use crate::policy::decision::Code;
 use crate::policy::value::{TEXT, Type, Words};
 
@@ -30,6 +30,7 @@ pub enum Source {
 
 const PARTITION: Type = Type::Text(Words::Partition);
 const MODEL: Type = Type::Text(Words::Model);
+const LOWER: Type = Type::Text(Words::Lower);
 const FORM: Type = Type::Text(Words::OneOf(&["job", "node", "socket", "task", "tasks-per-gpu"]));
 const SHARING: Type = Type::Text(Words::OneOf(&["exclusive", "oversubscribe", "user", "mcs", "topo"]));
 
@@ -54,7 +55,7 @@ impl Name {
 fn amounts() -> Vec<Name> {
     use Type::{Bool, Int, Memory, Time};
     let gpus = |path, source, ty| Name { path, source, ty, fields: Fields::empty(), code: Some(Code::Gres) };
-    let tres = Field::TresPerJob | Field::TresPerNode | Field::TresPerSocket | Field::TresPerTask;
+    let tres = TRES_LISTS;
     let cpus = Field::CpusPerTask | Field::CpusPerGpu | Field::CpusPerNode | Field::MinCpus;
     vec![
         gpus("job.gpus", Source::Group, Int).from(tres | Field::TasksPerGpu),
@@ -101,8 +102,8 @@ fn choices() -> Vec<Name> {
         fact("job.sharing", Fact::Sharing, SHARING).from(Field::Sharing),
         fact("job.partition", Fact::Partition, PARTITION).from(Field::Partitions).code(Code::Partition),
         fact("job.partitions", Fact::Partitions, Type::list(PARTITION)).from(Field::Partitions).code(Code::Partition),
-        fact("job.account", Fact::Account, TEXT).from(Field::Account).code(Code::Account),
-        fact("job.qos", Fact::Qos, TEXT).from(Field::Qos).code(Code::Qos),
+        fact("job.account", Fact::Account, LOWER).from(Field::Account).code(Code::Account),
+        fact("job.qos", Fact::Qos, LOWER).from(Field::Qos).code(Code::Qos),
         fact("job.reservation", Fact::Reservation, TEXT).from(Field::Reservation),
         fact("job.constraint", Fact::Constraint, TEXT).from(Field::Constraint).code(Code::Constraint),
         fact("job.features", Fact::Features, Type::list(TEXT)).from(Field::Constraint).code(Code::Constraint),
@@ -113,7 +114,7 @@ fn choices() -> Vec<Name> {
         fact("job.work_dir", Fact::WorkDir, TEXT).from(Field::WorkDir),
         fact("job.name", Fact::Name, TEXT).from(Field::Name),
         fact("job.comment", Fact::Comment, TEXT).from(Field::Comment),
-        fact("job.wckey", Fact::Wckey, TEXT).from(Field::Wckey),
+        fact("job.wckey", Fact::Wckey, LOWER).from(Field::Wckey),
         fact("job.dependency", Fact::Dependency, TEXT).from(Field::Dependency),
         fact("job.nice", Fact::Nice, Int).from(Field::Nice),
         fact("job.requeue", Fact::Requeue, Bool).from(Field::Requeue),
@@ -135,7 +136,7 @@ fn surroundings() -> Vec<Name> {
         fact("user.uid", Fact::Uid, Int).code(Code::Access),
         fact("user.group", Fact::Group, TEXT).code(Code::Access),
         fact("user.groups", Fact::Groups, Type::list(TEXT)).code(Code::Access),
-        fact("user.default_account", Fact::DefaultAccount, TEXT).code(Code::Account),
+        fact("user.default_account", Fact::DefaultAccount, LOWER).code(Code::Account),
         fact("cluster.name", Fact::ClusterName, TEXT),
         fact("cluster.partitions", Fact::ClusterPartitions, Type::map(Type::Partition)),
         fact("cluster.default_partition", Fact::DefaultPartition, PARTITION),

@@ -6,7 +6,7 @@ use enumset::enum_set;
 use smallvec::SmallVec;
 
 use super::View;
-use crate::cluster::{Cluster, Partition};
+use crate::cluster::{Cluster, Partition, Text};
 use crate::job::{Asked, Demand, Field, Fields, Job, Owner, Submission, Unreadable};
 use crate::policy::value::{Evaluated, Halt, Workspace, fault};
 
@@ -164,6 +164,14 @@ impl<'a> Scope<'a> {
         more
     }
 
+    /// The steps of walking the lists that any turn may walk again. The user chose their lengths.
+    #[inline(never)]
+    pub fn steps_of_a_turn(&self) -> usize {
+        let qos = self.job.qos.as_deref().filter(|_| self.qos.asked.get()).unwrap_or_default();
+        let old = self.case.submission.update.as_ref().map_or(0, |update| steps_to_count(&update.old));
+        qos.len() / 8 + steps_to_count(self.job) + old
+    }
+
     #[inline]
     pub fn job(&self, view: View) -> &'a Job {
         let submission = self.case.submission;
@@ -277,12 +285,22 @@ impl<'a> Scope<'a> {
             return Ok(read(demand));
         }
         let (job, asked) = (self.job(view), self.asked(view)?);
+        let len = |text: &Option<Text>| text.as_ref().map_or(0, Text::len);
+        let shapes = partition.map_or(1, |partition| partition.shapes.len());
+        self.workspace
+            .charge_text(len(&job.excluded_nodes) + (len(&job.constraint) + len(&job.prefer)) * shapes)?;
+        self.workspace.charge(steps_to_count(job))?;
         let demand = match partition {
             Some(partition) => Demand::of(job, asked, self.cluster()?, partition),
             None => Demand::anywhere(job, asked, None),
         };
         Ok(read(&last.insert(Box::new((view, at, demand))).2))
     }
+}
+
+/// The steps of counting a job's nodes and GPUs.
+fn steps_to_count(job: &Job) -> usize {
+    (job.tres_len() + job.required_nodes.as_ref().map_or(0, Text::len)) / 8 + job.listed_weight()
 }
 
 impl Job {

@@ -67,7 +67,7 @@ impl<'a> Scope<'a> {
             Member::Cpus => |shape| shape.cpus.into(),
             Member::Sockets => |shape| shape.sockets.into(),
             Member::Memory => |shape| shape.memory,
-            Member::Gpus => |shape| shape.gpus.iter().map(|gpus| u64::from(gpus.count)).sum(),
+            Member::Gpus => Shape::all_gpus,
             Member::NodeCount => {
                 return Ok(Value::count(shapes.map(|shape| u64::from(shape.count)).sum::<u64>()));
             }

@@ -1,13 +1,4 @@
-//! Reads the lists in a job's options that are neither nodes nor GRES.
-
-/// Each licence with its count. Alternatives (`a|b`) all count, since the job may get any of them.
-pub fn licenses(list: &str) -> impl Iterator<Item = (&str, u64)> {
-    list.split([',', ';', '|']).filter(|item| !item.is_empty()).map(|item| {
-        let (name, count) = item.split_once([':', '=']).unwrap_or((item, "1"));
-        // Slurm reads the count with strtol, and a negative one wraps round.
-        (name, count.trim().parse().unwrap_or(if count.is_empty() { 0 } else { u32::MAX.into() }))
-    })
-}
+//! Reads the lists in a job's options that are neither nodes, GRES nor licences.
 
 /// The features that a constraint names.
 pub fn features(constraint: &str) -> impl Iterator<Item = &str> {
@@ -32,12 +23,6 @@ pub fn array(indexes: &str) -> (u64, u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn licences_have_names_and_counts() {
-        let all: Vec<_> = licenses("cuda:2,matlab@db;ansys=3|fluent:-1").collect();
-        assert_eq!(all, [("cuda", 2), ("matlab@db", 1), ("ansys", 3), ("fluent", u32::MAX.into())]);
-    }
 
     #[test]
     fn a_constraint_names_features() {

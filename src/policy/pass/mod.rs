@@ -225,7 +225,7 @@ impl<'a> Pass<'a> {
             if !evaluator.scope.advance() {
                 return Ok(false);
             }
-            self.workspace.charge(rule.rest.steps)?;
+            self.workspace.charge(rule.rest.steps + evaluator.scope.steps_of_a_turn())?;
         }
     }
 }

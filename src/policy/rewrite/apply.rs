@@ -54,7 +54,10 @@ impl Edit<'_> {
         Ok(match self.rewrite.fact {
             Fact::Gpus(_) => gpus::replace(job, Field::TresPerJob, amount)?,
             Fact::GpusPerNode(_) => gpus::replace(job, Field::TresPerNode, amount)?,
-            Fact::Gres => gpus::edit_others(job, action, text)?,
+            Fact::Gres => {
+                charge_pairs(workspace, job.tres_len() + text.len(), text)?;
+                gpus::edit_others(job, action, text)?
+            }
             Fact::Nodes if *action == Action::AtLeast => put!(job, MinNodes, min_nodes = Some(count)),
             Fact::Nodes if *action == Action::AtMost => put!(job, MaxNodes, max_nodes = Some(count)),
             Fact::Nodes => {
@@ -77,16 +80,16 @@ impl Edit<'_> {
             Fact::Wckey => put!(job, Wckey, wckey = lower()),
             Fact::Reservation => put!(job, Reservation, reservation = some(text)),
             Fact::Constraint if *action == Action::Add => {
-                let both =
-                    constraint::and(job.constraint.as_deref().unwrap_or_default(), text).map_err(fault)?;
+                let old = job.constraint.as_deref().unwrap_or_default();
+                charge_pairs(workspace, old.len() + text.len(), text)?;
+                let both = constraint::and(old, text).map_err(fault)?;
                 put!(job, Constraint, constraint = some(&both))
             }
             Fact::Constraint => put!(job, Constraint, constraint = some(text)),
             Fact::Prefer => put!(job, Prefer, prefer = some(text)),
             Fact::Licenses => {
-                // Each of the job's licences is held against each that the rule names.
                 let old = job.licenses.as_deref().unwrap_or_default();
-                workspace.charge_text(old.len().saturating_mul(text.split([',', ';', '|']).count()))?;
+                charge_pairs(workspace, old.len(), text)?;
                 put!(job, Licenses, licenses = some(&lists::licenses(old, action, text)))
             }
             Fact::RequiredNodes => {
@@ -121,6 +124,11 @@ impl Edit<'_> {
 
 pub(super) fn some(text: &str) -> Option<Text> {
     (!text.is_empty()).then(|| text.into())
+}
+
+/// Charges for walking `bytes` of a list once for each item of `items`.
+fn charge_pairs(workspace: &Workspace, bytes: usize, items: &str) -> Evaluated<()> {
+    workspace.charge_text(bytes.saturating_mul(items.split([',', ';', '|', '&']).count()))
 }
 
 /// Slurm refuses a job whose `--time-min` is above its limit.

@@ -6,25 +6,18 @@ use smallvec::SmallVec;
 use super::Action;
 use crate::cluster::Text;
 use crate::gres::{self, Item};
-use crate::job::{Asked, Field, Fields, Job, MAX_MODELS, Unreadable};
+use crate::job::{Asked, Field, Fields, Job, MAX_MODELS, TRES_LISTS, Unreadable};
 use crate::policy::value::{Evaluated, fault};
-
-const LISTS: [Field; 4] = [Field::TresPerJob, Field::TresPerNode, Field::TresPerSocket, Field::TresPerTask];
 
 type Models<'a> = SmallVec<[(Option<&'a str>, u64); 2]>;
 
-fn list(job: &mut Job, field: Field) -> &mut Option<Text> {
-    match field {
-        Field::TresPerJob => &mut job.tres_per_job,
-        Field::TresPerNode => &mut job.tres_per_node,
-        Field::TresPerSocket => &mut job.tres_per_socket,
-        _ => &mut job.tres_per_task,
-    }
-}
-
 fn put(job: &mut Job, field: Field, new: Text) -> Fields {
     let new = Some(new).filter(|new| !new.is_empty());
-    if *list(job, field) == new { Fields::empty() } else { job.rewrite(field, |job| *list(job, field) = new) }
+    if *job.tres_mut(field) == new {
+        Fields::empty()
+    } else {
+        job.rewrite(field, |job| *job.tres_mut(field) = new)
+    }
 }
 
 /// `list` with the `models` of the GRES `name` where the first item that is `dropped` was, or else at its end.
@@ -70,8 +63,8 @@ pub fn retype(job: &mut Job, action: &Action, model: &str) -> Evaluated<Fields> 
         _ => true,
     };
     let (mut changed, mut has_gpus) = (Fields::empty(), false);
-    for field in LISTS {
-        let Some(text) = list(job, field).as_deref() else { continue };
+    for field in TRES_LISTS {
+        let text = job.tres(field);
         let mut models = Models::new();
         for item in gres::items(text) {
             let item = item.map_err(fault)?;
@@ -126,7 +119,7 @@ pub fn replace(job: &mut Job, field: Field, count: u64) -> Evaluated<Fields> {
         changed |= job.rewrite(Field::Tasks, |job| job.tasks = u32::try_from(asked.tasks).ok());
         changed |= job.rewrite(Field::TasksPerGpu, |job| job.tasks_per_gpu = None);
     }
-    for other in LISTS {
+    for other in TRES_LISTS {
         changed |= ask(job, other, model, if other == field { count } else { 0 })?;
     }
     Ok(changed)
@@ -134,19 +127,19 @@ pub fn replace(job: &mut Job, field: Field, count: u64) -> Evaluated<Fields> {
 
 /// Makes these the GPUs of one list.
 fn ask(job: &mut Job, field: Field, model: Option<&str>, count: u64) -> Evaluated<Fields> {
-    let text =
-        replaced(list(job, field).as_deref().unwrap_or_default(), Item::is_gpu, "gpu", &[(model, count)])?;
+    let text = replaced(job.tres(field), Item::is_gpu, "gpu", &[(model, count)])?;
     Ok(put(job, field, text))
 }
 
 /// Adds GRES other than GPUs to `--gres`, in the place of any of their name, or removes them.
 pub fn edit_others(job: &mut Job, action: &Action, items: &str) -> Evaluated<Fields> {
     let mut changed = Fields::empty();
-    for (item, field) in
-        gres::items(items).flatten().flat_map(|item| LISTS.map(|field| (item.clone(), field)))
+    for (item, field) in gres::items(items)
+        .flatten()
+        .flat_map(|item| TRES_LISTS.iter().map(move |field| (item.clone(), field)))
     {
         let count = if field == Field::TresPerNode && *action == Action::Add { item.count } else { 0 };
-        let old = list(job, field).as_deref().unwrap_or_default();
+        let old = job.tres(field);
         let text = replaced(old, |old| old.name == item.name, item.name, &[(item.model, count)])?;
         changed |= put(job, field, text);
     }

@@ -6,9 +6,9 @@ use super::Action;
 use super::apply::{put, some};
 use crate::cluster::{Cluster, Text};
 use crate::hostlist;
-use crate::job::{Field, Fields, Job};
+use crate::job::{self, Field, Fields, Job};
 use crate::policy::eval;
-use crate::policy::facts::{self, Place};
+use crate::policy::facts::Place;
 use crate::policy::value::{Evaluated, Workspace};
 
 /// An empty list stays, so that it is not taken for the default.
@@ -38,13 +38,13 @@ pub fn partitions(
 /// A licence that is added takes the place of any of its name. One with a count of 0 is dropped.
 pub fn licenses(old: &str, action: &Action, new: &str) -> String {
     let is_named =
-        |item: &str| facts::licenses(item).any(|(name, _)| facts::licenses(new).any(|other| other.0 == name));
-    let counts = |item: &&str| facts::licenses(item).any(|(_, count)| count > 0);
+        |item: &str| job::licenses(item).any(|(name, _)| job::licenses(new).any(|other| other.0 == name));
+    let counts = |item: &&str| job::licenses(item).any(|(_, count)| count > 0);
     let old_items = old.split([',', ';']).filter(|item| !item.is_empty());
     let new_items = new.split(',').filter(counts);
     let items: Vec<&str> = match action {
         Action::Add
-            if facts::licenses(new).all(|(name, count)| total(old, name) == count) && !old.contains('|') =>
+            if job::licenses(new).all(|(name, count)| total(old, name) == count) && !old.contains('|') =>
         {
             return old.into();
         }
@@ -66,7 +66,7 @@ pub fn licenses(old: &str, action: &Action, new: &str) -> String {
 }
 
 fn total(list: &str, name: &str) -> u64 {
-    facts::licenses(list).filter(|item| item.0 == name).map(|item| item.1).fold(0, u64::saturating_add)
+    job::licenses(list).filter(|item| item.0 == name).map(|item| item.1).fold(0, u64::saturating_add)
 }
 
 pub fn nodes(
@@ -85,7 +85,7 @@ pub fn nodes(
         return Ok(some(&if is_there { old.into() } else { format!("{old},{new}") }));
     }
     let hosts = eval::nodes(old)?;
-    workspace.charge(hosts.len() + added.len())?;
+    workspace.charge(hosts.weight().saturating_add(added.weight()))?;
     let named: HashSet<String> = added.iter().collect();
     let kept: Vec<_> =
         hosts.iter().filter(|host| named.contains(host) == (*action == Action::Keep)).collect();

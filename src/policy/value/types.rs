@@ -39,6 +39,8 @@ pub enum Words {
     Any,
     Partition,
     Model,
+    /// An account, a QOS or a wckey, which Slurm keeps in lower case.
+    Lower,
     OneOf(&'static [&'static str]),
     /// One of some strings written in the policy, which may stand for times or memory unless one
     /// of them, kept here, does not read so.
@@ -171,7 +173,7 @@ impl Words {
                 *not_time = not_time.take().or_else(|| time.clone());
                 *not_memory = not_memory.take().or_else(|| memory.clone());
             }
-            (Self::Partition, Self::Partition) | (Self::Model, Self::Model) => {}
+            (Self::Partition, Self::Partition) | (Self::Model, Self::Model) | (Self::Lower, Self::Lower) => {}
             _ => *self = Self::Any,
         }
     }

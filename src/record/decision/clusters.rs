@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::{fs, io};
 
-use sha2::{Digest, Sha256};
-
 use crate::cluster::{Cluster, Text};
 use crate::conf;
 use crate::record::log::Folder;
@@ -16,8 +14,7 @@ const KEPT: usize = 64;
 
 /// Tells this cluster from any other.
 pub fn cluster_id(cluster: &Cluster) -> Text {
-    let digest = Sha256::digest(serde_json::to_vec(cluster).unwrap_or_default());
-    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::digest(&serde_json::to_vec(cluster).unwrap_or_default(), 16).into()
 }
 
 /// Saves a copy of `cluster` in the records' folder, and removes the oldest copies.

@@ -14,7 +14,7 @@ use nix::sys::stat::{FileStat, Mode, SFlag, fchmod, fstat, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 
 /// The most symbolic links followed on the way to a folder.
-const MAX_LINKS: u32 = 16;
+pub const MAX_LINKS: u32 = 16;
 
 const FILE_MODE: Mode = Mode::from_bits_truncate(0o640);
 const FOLDER_MODE: Mode = Mode::from_bits_truncate(0o750);
@@ -164,11 +164,18 @@ fn walk(mut at: OwnedFd, path: &Path, create: bool, links: &mut u32) -> io::Resu
 }
 
 fn link_target(link: &OwnedFd, name: &OsStr, found: &FileStat, links: &mut u32) -> io::Result<OsString> {
-    if !trusted(found.st_uid) {
-        return Err(refusal(format!("{} is a symbolic link of user {}", name.display(), found.st_uid)));
-    }
+    may_follow(name, found.st_uid)?;
     *links += 1;
     Ok(if *links > MAX_LINKS { Err(Errno::ELOOP) } else { readlinkat(link, "") }?)
+}
+
+/// Refuses a symbolic link that a user could have planted.
+pub fn may_follow(link: &OsStr, owner: u32) -> io::Result<()> {
+    if trusted(owner) {
+        Ok(())
+    } else {
+        Err(refusal(format!("{} is a symbolic link of user {owner}", link.display())))
+    }
 }
 
 fn trusted(owner: u32) -> bool {

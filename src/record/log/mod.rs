@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use append::Log;
-pub use folder::Folder;
+pub use folder::{Folder, MAX_LINKS, may_follow};
 pub use read::{Fault, Reader, with_rotated};
 
 /// The longest record, in bytes. A longer one is neither written nor read.

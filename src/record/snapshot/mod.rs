@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use history::{History, Rate, Rates};
-pub use process::{Process, ProcessState};
+pub use process::{Process, ProcessState, stat_fields};
 pub use statistics::{Load, RpcType, RpcUser, Statistics};
 
 use super::log::{Folder, Version};

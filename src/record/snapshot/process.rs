@@ -1,5 +1,6 @@
 //! Tells whether the slurmctld that wrote a snapshot is still there, without asking it.
 
+use std::fmt::Display;
 use std::fs;
 
 use nix::errno::Errno;
@@ -63,11 +64,16 @@ impl Process {
 
 /// The state's letter and the start time.
 fn stat(pid: u32) -> Option<(u8, u64)> {
+    let fields = stat_fields(pid)?;
+    Some((fields.first()?.bytes().next()?, fields.get(19)?.parse().ok()?))
+}
+
+/// The fields of `/proc/PID/stat` from the state on.
+pub fn stat_fields(pid: impl Display) -> Option<Vec<String>> {
     let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The fields follow the program's name, which may itself hold spaces and parentheses.
+    // They follow the program's name, which may hold any byte.
     let after_name = str::from_utf8(bytes.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let mut fields = after_name.split_ascii_whitespace();
-    Some((fields.next()?.bytes().next()?, fields.nth(18)?.parse().ok()?))
+    Some(after_name.split_ascii_whitespace().map(String::from).collect())
 }
 
 #[cfg(test)]

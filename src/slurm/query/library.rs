@@ -11,7 +11,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use once_cell::sync::Lazy;
 
 use super::{Config, Error, rpc, sys};
-use crate::slurm::{RELEASE, text};
+use crate::slurm::{RELEASE, symbol, text};
 
 /// Each release, and the number in its library's name.
 const LIBRARIES: [(&str, u32); 8] = [
@@ -27,6 +27,10 @@ const LIBRARIES: [(&str, u32); 8] = [
 
 /// Where slurmd and sackd keep what they fetched, on a cluster that is configless.
 const FETCHED_CONF: &str = "/run/slurm/conf/slurm.conf";
+
+/// Where packages and a plain `./configure` put it.
+const USUAL_CONFS: [&str; 3] =
+    ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"];
 
 /// Slurm's plugins find their symbols in this, so it is global and is never closed.
 static LIBRARY: Lazy<Result<Library, Error>> = Lazy::new(load);
@@ -61,20 +65,32 @@ pub fn init() {
     unsafe { sys::slurm_init(ptr::null()) }
 }
 
-/// The slurm.conf that Slurm's commands would read. Unlike them, this never asks DNS for one.
+/// The slurm.conf that Slurm's commands would read, or else would miss. Unlike them, this never asks DNS.
+pub fn find_slurm_conf() -> PathBuf {
+    named_slurm_conf().unwrap_or_else(|| {
+        let has_slurm = symbol::exists(c"slurm_get_extra_conf_path") || LIBRARY.is_ok();
+        let built_in = has_slurm.then(|| text::beside_slurm_conf(c"slurm.conf")).flatten();
+        let first = built_in.filter(|path| path.is_absolute()).unwrap_or_else(|| USUAL_CONFS[0].into());
+        let mut others = [FETCHED_CONF].into_iter().chain(USUAL_CONFS).map(PathBuf::from);
+        others.find(|path| !first.exists() && path.exists()).unwrap_or(first)
+    })
+}
+
+/// [`find_slurm_conf`], if it can be read.
 pub fn slurm_conf_path() -> Result<PathBuf, Error> {
-    if let Some(path) = env::var_os("SLURM_CONF").filter(|path| !path.is_empty()).map(PathBuf::from) {
-        return readable(path, ", which SLURM_CONF names");
-    }
-    let built_in = LIBRARY.as_ref().ok().and_then(|_| text::beside_slurm_conf(c"slurm.conf"));
-    let usual = built_in.filter(|path| path.is_absolute()).unwrap_or_else(|| "/etc/slurm/slurm.conf".into());
-    match [&usual, Path::new(FETCHED_CONF)].into_iter().find(|path| path.exists()) {
-        Some(path) => readable(path.into(), ""),
+    let path = find_slurm_conf();
+    match named_slurm_conf() {
+        Some(_) => readable(path, ", which SLURM_CONF names"),
+        None if path.exists() => readable(path, ""),
         None => Err(Error::Setup(format!(
             "there is no {} and no {FETCHED_CONF}\nhelp: set SLURM_CONF to the path of slurm.conf",
-            usual.display()
+            path.display()
         ))),
     }
+}
+
+fn named_slurm_conf() -> Option<PathBuf> {
+    env::var_os("SLURM_CONF").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// libslurm would wait a minute for a missing file, and then end the process.

@@ -21,7 +21,7 @@ pub use config::Config;
 pub use jobs::{JobInfo, Jobs, job_records};
 #[cfg(test)]
 pub use library::load_library;
-pub use library::{connect, init, slurm_conf_path};
+pub use library::{connect, find_slurm_conf, init, slurm_conf_path};
 pub use nodes::{Node, Nodes};
 pub use partitions::{PartitionInfo, Partitions};
 pub use remote::on_clusters;

@@ -199,6 +199,7 @@ fn the_partitions_and_models_of_a_policy_are_known() {
 #[test]
 fn a_users_long_list_runs_into_a_limit_before_it_costs_its_square() {
     let list = |count, item: fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(",");
+    let long = ",".repeat(100_000);
     for (rule, fields, limit) in [
         (
             "when = 'job.qos == \"x\"'\ndeny = 'x'",
@@ -215,10 +216,83 @@ fn a_users_long_list_runs_into_a_limit_before_it_costs_its_square() {
             json!({ "licenses": list(5000, |_| "a".into()), "name": list(1000, |_| "b".into()) }),
             "500000 steps",
         ),
-    ] {
+    ]
+    .into_iter()
+    .chain(
+        [
+            ("remove.gres = '{job.name}'", json!({ "name": list(5000, |n| format!("g{n}")) })),
+            ("add.constraint = '{job.name}'", json!({ "name": list(5000, |n| format!("f{n}")) })),
+            (
+                "remove.excluded_nodes = 'n1'",
+                json!({ "excluded_nodes": format!("{}[1-99999]", "n".repeat(999)) }),
+            ),
+            ("when = 'job.gpus.max > 9'", json!({ "required_nodes": "n[1-16383],x" })),
+            ("when = 'job.gpus.max > 9'", json!({ "constraint": long })),
+            ("when = 'job.gpus.max > 9'", json!({ "excluded_nodes": long })),
+            ("when = 'job.qos == \"x\"'", json!({ "account": long })),
+            ("when = 'job.partition == \"x\" || job.array_size > 9'", json!({ "array": long })),
+            ("when = 'job.partition == \"x\" || size(job.features) > 9'", json!({ "constraint": long })),
+            ("when = 'job.partition == \"x\" || size(job.licenses) > 9'", json!({ "licenses": long })),
+            ("when = 'job.partition == \"x\" || has(job.cpus)'", json!({ "tres_per_node": long })),
+        ]
+        .map(|(rule, mut fields)| {
+            fields["partitions"] = list(100, |n| format!("p{n}")).into();
+            (rule, fields, "500000 steps")
+        }),
+    ) {
+        let rule = if rule.starts_with("when") && !rule.contains("deny") {
+            format!("{rule}\ndeny = 'x'")
+        } else {
+            rule.into()
+        };
         let policy = policy(&format!("[[rule]]\nname = 'r'\n{rule}"));
         let decision = judge(&policy, &submit(fields));
         assert_eq!(fired(&policy, &decision), ["r: Error"], "{rule}");
         assert!(decision.message.contains(limit), "{rule}: {}", decision.message);
     }
+}
+
+#[test]
+fn a_new_job_cannot_bring_a_note_of_kept_gpus() {
+    let outcome = |list| {
+        judge(&policy(SHORT), &submit(json!({ "time_limit": { "minutes": 1 }, "tres_per_node": list })))
+    };
+    let forged = outcome("gres/gpu:3,gres/kept:1xzz:0");
+    assert_eq!(forged.outcome, Outcome::Reject(Code::Gres));
+    assert!(forged.message.contains("a note of kept GPUs"), "{}", forged.message);
+    assert_eq!(outcome("gres/gpu:3,gres/kept:1").outcome, Outcome::Accept);
+}
+
+#[test]
+fn an_update_with_the_largest_counts_is_judged() {
+    let most = json!({ "tres_per_node": format!("gres/gpu:{}", u64::MAX), "tres_per_socket": "gres/gpu:1", "tres_per_task": "gres/gpu:1" });
+    let decision = judge(&policy(SHORT), &update(json!({ "time_limit": { "minutes": 1 } }), most));
+    assert_eq!(decision.outcome, Outcome::Accept);
+}
+
+#[test]
+fn an_account_or_a_qos_may_be_written_in_any_case() {
+    let job = submit(json!({ "account": "chem", "qos": "high", "name": "chem" }));
+    let holds = |when: &str| {
+        let text = format!(
+            "tables.t = {{ Chem = 1, High = 2, high = 3 }}\n[[rule]]\nname = 'r'\nwhen = '{when}'\ndeny = 'x'"
+        );
+        let policy = policy(&text);
+        fired(&policy, &judge(&policy, &job)) == ["r: Deny"]
+    };
+    for when in [
+        r#"job.qos == "High" && "CHEM" == job.account && user.default_account == "Home""#,
+        r#"job.account in ["Bio", "Chem"] && job.account in tables.t"#,
+        "tables.t[job.account] == 1 && tables.t.get(job.account, 0) == 1 && tables.t[job.qos] == 3",
+        r#"job.name != "Chem" && !(job.name in tables.t) && tables.t.Chem == 1"#,
+    ] {
+        assert!(holds(when), "{when}");
+    }
+}
+
+#[test]
+fn a_long_message_is_cut_short() {
+    let policy = policy("[[rule]]\nname = 'r'\ndeny = '{job.name}'\nhelp = '{job.name}'");
+    let message = judge(&policy, &submit(json!({ "name": "ж".repeat(5000) }))).message;
+    assert_eq!(message.matches('ж').count() * 'ж'.len_utf8(), 2 * 2048);
 }

@@ -13,8 +13,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
-
 use super::Result;
 use crate::conf::Source;
 
@@ -114,5 +112,5 @@ fn quoted(value: &str) -> String {
 /// Blind to white space, which editors change unasked.
 fn checksum(text: &[u8]) -> String {
     let printed: Vec<_> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
-    Sha256::digest(printed)[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::digest(&printed, 8)
 }

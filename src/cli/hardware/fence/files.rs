@@ -5,14 +5,12 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access, geteuid};
+use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
 
 use super::Result;
 use crate::conf::load_file;
-use crate::record::log::Folder;
-
-const MAX_LINKS: usize = 16;
+use crate::record::log::{Folder, MAX_LINKS, may_follow};
 
 pub struct Change {
     pub path: PathBuf,
@@ -87,13 +85,7 @@ fn target(path: &Path) -> io::Result<PathBuf> {
         let Some(link) = fs::symlink_metadata(&path).ok().filter(Metadata::is_symlink) else {
             return Ok(path);
         };
-        if link.uid() != 0 && link.uid() != geteuid().as_raw() {
-            return Err(io::Error::other(format!(
-                "{} is a symbolic link of user {}",
-                path.display(),
-                link.uid()
-            )));
-        }
+        may_follow(path.as_os_str(), link.uid())?;
         path = folder(&path).join(fs::read_link(&path)?);
     }
     Err(nix::errno::Errno::ELOOP.into())

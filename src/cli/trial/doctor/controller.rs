@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Report, Site};
-use crate::cli::output::counted;
+use crate::counted;
 use crate::policy::Policy;
 use crate::record::status::{self, Status};
 

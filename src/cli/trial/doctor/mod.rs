@@ -14,9 +14,11 @@ use serde::Serialize;
 
 use self::roles::Roles;
 use crate::cli::Outcome;
-use crate::cli::output::{self, Tone, counted};
-use crate::conf::{self, Conf};
+use crate::cli::output::{self, Tone};
+use crate::conf::Conf;
+use crate::counted;
 use crate::record::place;
+use crate::slurm::query::find_slurm_conf;
 
 /// Check an installation, and say how to mend each fault
 ///
@@ -62,7 +64,7 @@ enum Status {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let path = self.conf.unwrap_or_else(conf::slurm_conf_path);
+        let path = self.conf.unwrap_or_else(find_slurm_conf);
         let site = Site { conf: Conf::read(&path)?, path };
         let mut report = Report::default();
         let roles = Roles::check(&site, &mut report);

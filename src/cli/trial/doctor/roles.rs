@@ -35,8 +35,12 @@ fn check_listed(site: &Site, report: &mut Report, check: &'static str, key: &str
     if listed {
         report.ok(check, format_args!("{key} loads gresgate"));
     } else {
-        let help =
-            format!("set {key}={} in {}, and restart slurmctld", with(list, "gresgate"), site.path.display());
+        let then = if key == "CliFilterPlugins" {
+            " on each machine that submits"
+        } else {
+            ", and restart slurmctld"
+        };
+        let help = format!("set {key}={} in {}{then}", with(list, "gresgate"), site.path.display());
         report.fault(check, format_args!("{key} does not load gresgate, so {loss}"), help);
     }
     listed

@@ -6,8 +6,9 @@ use std::io;
 use jiff::tz::TimeZone;
 
 use super::account::{Amount, Component, Explanation, Reading};
-use crate::cli::output::{self, Tone, counted};
+use crate::cli::output::{self, Tone};
 use crate::cli::trial::options;
+use crate::counted;
 use crate::policy::{Step, Verdict};
 
 pub fn print(explanations: &[Explanation]) -> io::Result<()> {

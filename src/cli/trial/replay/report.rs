@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::cli::output::{self, Table, Tone, counted};
+use crate::cli::output::{self, Table, Tone};
 use crate::cli::trial::options::Change;
 use crate::cluster::Text;
+use crate::counted;
 
 /// Further rules or users are counted together, under [`OTHERS`].
 const MAX_NAMES: usize = 10_000;

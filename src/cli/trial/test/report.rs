@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::cli::output::{self, Table, Tone, counted};
+use crate::cli::output::{self, Table, Tone};
 use crate::cluster::Text;
+use crate::counted;
 use crate::policy::{BUILTIN_RULE, Policy};
 
 #[derive(Serialize)]

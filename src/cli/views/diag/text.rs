@@ -106,7 +106,7 @@ fn print_rates<K>(
 }
 
 fn print_queue(report: &Report, age_s: i64) -> io::Result<()> {
-    section(format!("Queue {} ago: {}", span(age_s), output::counted(report.jobs.len() as u64, "job")))?;
+    section(format!("Queue {} ago: {}", span(age_s), crate::counted(report.jobs.len() as u64, "job")))?;
     let mut table =
         Table::new(["JOBID", "PARTITION", "USER", "NAME", ">NODES", "STATE", "REASON", "NODELIST"]);
     for row in &report.jobs {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use smallvec::SmallVec;
 
 use crate::cluster::{Cluster, Text};
@@ -29,7 +29,7 @@ pub struct Row {
     #[serde(flatten)]
     pub gpus: Count,
     pub nodes: Vec<String>,
-    #[serde(serialize_with = "as_map")]
+    #[serde(serialize_with = "crate::cli::output::as_map")]
     pub by_node: Vec<(String, Count)>,
     pub nodes_allocated: u32,
     /// The most nodes that the job's tasks can occupy.
@@ -40,15 +40,8 @@ pub struct Row {
 pub struct Count {
     pub gpus: u64,
     /// Sorted. GPUs without a type are in `gpus` only.
-    #[serde(serialize_with = "as_map")]
+    #[serde(serialize_with = "crate::cli::output::as_map")]
     pub by_type: SmallVec<[(Text, u64); 1]>,
-}
-
-fn as_map<K: Serialize, V: Serialize, S: Serializer>(
-    pairs: &[(K, V)],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
 impl Row {

@@ -1,6 +1,6 @@
 //! Prometheus's text format.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::printable;
 
@@ -17,13 +17,9 @@ pub struct Family {
 #[derive(Serialize)]
 struct Sample {
     name: String,
-    #[serde(serialize_with = "as_map")]
+    #[serde(serialize_with = "crate::cli::output::as_map")]
     labels: Vec<(&'static str, String)>,
     value: f64,
-}
-
-fn as_map<S: Serializer>(labels: &[(&str, String)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(labels.iter().map(|(name, value)| (name, value)))
 }
 
 impl Family {

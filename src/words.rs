@@ -1,4 +1,4 @@
-//! Makes users' text safe to show.
+//! Puts text and numbers into messages.
 
 use std::borrow::Cow;
 
@@ -12,6 +12,11 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         if steers(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     Cow::Owned(shown)
+}
+
+/// `1 GPU`, `2 GPUs`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn steers(c: char) -> bool {
