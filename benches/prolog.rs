@@ -1,4 +1,5 @@
-//! What the node role adds to `srun true` on a node with one GPU type.
+//! What the node role adds to `srun true` on a node with one GPU type, with the `PrologFlags` that the
+//! role asks for and without.
 //!
 //! Three clusters take turns, so that a busy machine slows them alike. The one with an empty plugin
 //! shows what Slurm itself spends on starting a process for any SPANK prolog.
@@ -12,7 +13,7 @@ use std::time::Instant;
 
 use support::{GRANTS, Lab, Roles, wait_until};
 
-const ROUNDS: usize = 300;
+const ROUNDS: usize = 100;
 
 const EMPTY_PLUGIN: &str = "#include <slurm/spank.h>
 SPANK_PLUGIN(empty, 1)
@@ -20,11 +21,12 @@ int slurm_spank_job_prolog(spank_t spank, int count, char **words) { return 0; }
 int slurm_spank_job_epilog(spank_t spank, int count, char **words) { return 0; }
 ";
 
-fn cluster(plugstack: &str) -> Lab {
+fn cluster(flags: &str, plugstack: &str) -> Lab {
     let lab = Lab::builder()
         .nodes("NodeName=n1 CPUs=16 Gres=gpu:a100:4\nPartitionName=gpu Nodes=n1 Default=YES")
         .file("gres.conf", "Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]\n")
         .file("empty.c", EMPTY_PLUGIN)
+        .conf(flags)
         .roles(Roles::NONE)
         .file("plugstack.conf", plugstack)
         .create();
@@ -47,13 +49,21 @@ fn time(lab: &Lab) -> f64 {
 }
 
 fn main() {
+    println!("srun --gres=gpu:1 true, Slurm {}, median of {ROUNDS}:", support::RELEASE);
+    for flags in ["PrologFlags=Alloc", "# no PrologFlags"] {
+        println!("{flags}");
+        compare(flags);
+    }
+}
+
+fn compare(flags: &str) {
     let names = ["no plugin", "an empty SPANK plugin", "gresgate"];
     let labs = [
         "",
         "optional @DIR@/plugins/empty.so\n",
         "optional @DIR@/plugins/spank_gresgate.so log_dir=@DIR@/log\n",
     ]
-    .map(cluster);
+    .map(|plugstack| cluster(flags, plugstack));
     let rounds: Vec<_> = (0..ROUNDS).map(|_| labs.each_ref().map(time)).collect();
     assert_eq!(labs[2].records(GRANTS).iter().filter(|record| record["event"] == "grant").count(), ROUNDS);
 
@@ -62,7 +72,6 @@ fn main() {
         times.sort_by(f64::total_cmp);
         times[ROUNDS / 2]
     };
-    println!("srun --gres=gpu:1 true, Slurm {}, median of {ROUNDS}:", support::RELEASE);
     for (which, name) in names.iter().enumerate() {
         println!("  {name:22} {:6.1} ms  {:+5.1}%", median(which), (median(which) / median(0) - 1.0) * 100.0);
     }

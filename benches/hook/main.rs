@@ -17,6 +17,8 @@ use support::{Lab, RELEASE, Ran, project_file};
 
 const ROUNDS: usize = 7;
 const CONTENDERS: [&str; 3] = ["tick,tock", "tick,lua,tock", "tick,gresgate,tock"];
+/// It never fires, but only the full evaluation can tell.
+const NO_SHORTCUT: &str = "[[rule]]\nname = 'long-way'\nwhen = 'job.name == \"absent\"'\ndeny = 'no'\n";
 const INSIDE: &str = "--inside";
 
 fn main() {
@@ -120,11 +122,12 @@ fn report(what: &str, [nothing, lua, ours]: [f64; 3]) {
 }
 
 /// Each contender gets a fresh slurmctld in each round, and must leave every job as Lua does.
-fn contest(nodes: usize, rounds: usize, jobs: usize) -> [f64; 3] {
+fn contest(nodes: usize, rounds: usize, jobs: usize, more_rules: &str) -> [f64; 3] {
     let (mut times, mut queues): ([Vec<f64>; 3], [Vec<String>; 3]) = Default::default();
     for round in 0..rounds {
         for at in (round..round + 3).map(|at| at % 3) {
             let lab = cluster(nodes);
+            lab.write("gresgate.toml", &(lab.read("gresgate.toml") + more_rules));
             start(&lab, CONTENDERS[at]);
             times[at].push(time(&lab, &format!("{jobs} 4")));
             let seen = load(&lab, "alice", "breakers")
@@ -140,12 +143,13 @@ fn contest(nodes: usize, rounds: usize, jobs: usize) -> [f64; 3] {
 }
 
 fn mix() {
-    report("8 nodes, 1,024 jobs from 4 threads", contest(8, ROUNDS, 1024));
+    report("8 nodes, 1,024 jobs from 4 threads", contest(8, ROUNDS, 1024, ""));
+    report("the same, with no job taking the shortcut", contest(8, ROUNDS, 1024, NO_SHORTCUT));
 }
 
 fn nodes() {
-    report("1,000 nodes, 256 jobs from 4 threads", contest(1000, 3, 256));
-    report("10,000 nodes, 256 jobs from 4 threads", contest(10_000, 3, 256));
+    report("1,000 nodes, 256 jobs from 4 threads", contest(1000, 3, 256, ""));
+    report("10,000 nodes, 256 jobs from 4 threads", contest(10_000, 3, 256, ""));
 }
 
 /// Lua copies the whole queue for the first job of each second, so these come a second apart.

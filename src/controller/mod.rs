@@ -1,6 +1,6 @@
 //! What runs in slurmctld.
 //!
-//! The hook reads one snapshot of the [`State`] and leaves an entry in a queue. All that can wait or
+//! The hook judges by one snapshot of the [`State`] and leaves an entry in a queue. All that can wait or
 //! hang has a thread of its own, so that a fault in one place stops nothing else:
 //!
 //! | Thread | Waits for |

@@ -1,5 +1,5 @@
 /*
- * Gathers the code that an ordinary submission runs. slurmctld calls the hook with cold caches, and
+ * Gathers the code and data of an ordinary submission. slurmctld calls the hook with cold caches, and
  * a page that it touches costs more than the instructions on it. A pattern that no longer matches
  * costs time and nothing else; `make bench BENCH=hook` shows it.
  */

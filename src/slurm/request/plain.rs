@@ -57,7 +57,7 @@ impl Frozen {
             return None;
         }
 
-        let [mut gpu, mut memory] = Default::default();
+        let [mut gpu, mut memory]: [GpuItem; 2] = Default::default();
         let mut lists = self.present & ((2 << Slot::MemPerTres as u8) - 1);
         while lists != 0 {
             let slot = lists.trailing_zeros() as usize;
@@ -67,6 +67,9 @@ impl Frozen {
                 if slot == Slot::MemPerTres as usize { &mut memory } else { &mut gpu },
             )?;
             lists &= lists - 1;
+        }
+        if !memory.model.is_empty() {
+            return None;
         }
         let sockets = nodes.checked_mul(small_count(numbers.sockets_per_node).unwrap_or(1))?;
         let sketch = Sketch {
