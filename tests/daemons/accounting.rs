@@ -29,10 +29,10 @@ const ASSOCIATIONS: [&str; 7] = [
     "add user alice account=single qos=only",
 ];
 
-fn start(settings: &str) -> (Lab, Accounting) {
+fn start(settings: &str, policy: &str) -> (Lab, Accounting) {
     let mut accounting = Accounting::new();
     let lab =
-        Lab::builder().nodes(NODES).policy(POLICY).conf(&accounting.conf("@DIR@")).conf(settings).create();
+        Lab::builder().nodes(NODES).policy(policy).conf(&accounting.conf("@DIR@")).conf(settings).create();
     accounting.start(&lab);
     for change in ASSOCIATIONS {
         lab.root().run(&format!("sacctmgr -i {change}")).succeeds();
@@ -53,7 +53,7 @@ fn resolved(lab: &Lab, user: &str, options: &str) -> String {
 
 #[test]
 fn defaults_resolve_as_slurm_resolves_them() {
-    let (lab, mut accounting) = start("AccountingStorageEnforce=associations,qos");
+    let (lab, mut accounting) = start("AccountingStorageEnforce=associations,qos", POLICY);
     for (options, expected) in [
         ("", "physics/fast"),
         ("-p special", "physics/fast"),
@@ -84,12 +84,32 @@ fn defaults_resolve_as_slurm_resolves_them() {
 
 #[test]
 fn an_account_that_slurm_would_drop_is_not_believed() {
-    let (lab, _accounting) = start("");
+    let (lab, _accounting) = start("", POLICY);
     assert_eq!(resolved(&lab, "alice", "-A nonsense"), "physics/fast");
     assert_eq!(resolved(&lab, "alice", "-A single"), "single/only");
     assert_eq!(resolved(&lab, "bob", ""), "/normal");
     assert_eq!(resolved(&lab, "bob", "-A nonsense"), "nonsense/normal");
     crate::decisions::assert_replay_changes_nothing(&lab);
+}
+
+#[test]
+fn slurm_takes_a_rewritten_account_qos_and_wckey() {
+    let policy = "version = 1
+        [[rule]]
+        name = 'usual'
+        default = { account = 'Chemistry', qos = 'Slow' }
+        [[rule]]
+        name = 'keyed'
+        when = 'has(job.comment)'
+        set = { qos = 'normal', wckey = 'Key' }";
+    let (lab, _accounting) = start("AccountingStorageEnforce=associations,qos\nTrackWCKey=yes", policy);
+    for (options, expected) in
+        [("", ["chemistry", "slow", "*"]), ("--comment=x", ["chemistry", "normal", "key"])]
+    {
+        let job = lab.user("alice").sbatch(&format!("--hold {options}")).job_id();
+        let shown = lab.root().run(&format!("squeue --noheader --job={job} --format=%a,%q,%w")).stdout;
+        assert_eq!(shown.trim_end().replace("(null)", "*"), expected.join(","), "{options}");
+    }
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod node;
 mod nodes_over_tasks;
 mod registrations;
 mod reload;
+mod rewrites;
 mod routes;
 mod sandbox;
 mod shortcut;
