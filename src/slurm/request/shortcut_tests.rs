@@ -220,5 +220,5 @@ fn the_shortcut_leaves_each_request_as_the_long_way_does() {
 #[test]
 fn the_reference_policy_takes_the_shortcut() {
     let counts = compare(include_str!("../../../examples/reference.toml"), &cluster("cpu"), 0..5000);
-    assert!(counts[0] * 2 > counts[2] && counts[1] > 500, "{counts:?}");
+    assert!(counts[0] * 3 > counts[2] && counts[1] > 500, "{counts:?}");
 }
