@@ -81,6 +81,9 @@ impl Soak {
         let all = requests as u64;
         let status = wait_status(&self.lab, "log/gresgate", |status| status.recorded + status.dropped == all);
         assert_eq!(self.check_records(), (status.recorded, 0));
+        let refused = answers.iter().filter(|answer| answer.error == refusal).count() as u64;
+        let on_record = status.submit.reject + status.modify.reject;
+        assert!((on_record..=on_record + status.dropped).contains(&refused), "{refused} refused, {status:?}");
         let (halfway, most) = (memory[memory.len() / 2], memory.iter().copied().fold(0.0, f64::max));
         println!(
             "calm: {} recorded, {} dropped; slurmctld held {halfway:.1} MB halfway and {most:.1} MB at most",
@@ -138,10 +141,13 @@ impl Soak {
     /// Writes a new policy in place, and waits until it is in force.
     fn mend(&mut self) {
         let (number, limit) = (self.reigns.len(), 2 + self.reigns.len() as u64 % 2);
+        // Every other pair of policies lets submissions take the shortcut.
+        let (owner, measure) =
+            if number % 4 < 2 { (" for {user.name} on {job.partition}", "min") } else { ("", "asked") };
         let text = format!(
             "version = 1\n\
-             [[rule]]\nname = 'stamp'\nset.comment = 'policy {number} for {{user.name}} on {{job.partition}}'\n\
-             [[rule]]\nname = 'limit'\nwhen = 'job.gpus.min > {limit}'\ndeny = 'At most {limit} GPUs.'\n"
+             [[rule]]\nname = 'stamp'\nset.comment = 'policy {number}{owner}'\n\
+             [[rule]]\nname = 'limit'\nwhen = 'job.gpus.{measure} > {limit}'\ndeny = 'At most {limit} GPUs.'\n"
         );
         let policy = Policy::parse("policy", text.as_bytes()).unwrap();
         if let Some(last) = self.reigns.last_mut() {
