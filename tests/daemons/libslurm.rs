@@ -22,9 +22,12 @@ impl Libslurm {
     /// The library keeps its configuration for good, so only one test may open it.
     pub fn open(slurm_conf: &Path) -> Self {
         let slurm_conf = CString::new(slurm_conf.to_str().unwrap()).unwrap();
+        // A Slurm that was built from source has its library beside its headers, where no loader looks.
+        let own = concat!(env!("GRESGATE_SLURM_INCLUDE"), "/../lib/libslurm.so");
+        let library = CString::new(if Path::new(own).exists() { own } else { "libslurm.so" }).unwrap();
         // SAFETY: both names end in NUL.
         unsafe {
-            assert!(!libc::dlopen(c"libslurm.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null());
+            assert!(!libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null());
             sys::slurm_init(slurm_conf.as_ptr());
         }
         Self(())

@@ -2,6 +2,9 @@
 
 use crate::support::{Lab, project_file};
 
+const EXCLUSIVE: (&str, &str) =
+    if cfg!(slurm_since = "26.05") { ("Exclusive", "NODE") } else { ("OverSubscribe", "NO") };
+
 /// A rewrite, the options of the job, a field of `scontrol show job`, and how its value ends.
 const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.gpus = 3", "--gres=gpu:1", "TresPerJob", "gpu:3"),
@@ -20,7 +23,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.memory_per_gpu = '1000M'", "--gpus=1 --mem=1G", "MemPerTres", "gpu:1000"),
     ("clamp.time_limit.max = '20'", "-t 60 --time-min=30", "TimeMin", "00:20:00"),
     ("default.time_min = '10'", "-t 60", "TimeMin", "00:10:00"),
-    ("set.exclusive = true", "", "OverSubscribe", "NO"),
+    ("set.exclusive = true", "", EXCLUSIVE.0, EXCLUSIVE.1),
     ("add.partitions = 'other'", "", "Partition", "gpu,other"),
     ("set.account = 'Lab'", "-A mine", "Account", "lab"),
     ("default.reservation = 'night'", "", "Reservation", "night"),

@@ -37,15 +37,10 @@ static LIBRARY: Lazy<Result<Library, Error>> = Lazy::new(load);
 
 static READING_CONF: AtomicBool = AtomicBool::new(false);
 
-/// Makes libslurm's symbols those of this process.
-pub fn load_library() -> Result<(), Error> {
-    LIBRARY.as_ref().map(drop).map_err(Error::clone)
-}
-
 /// Readies the command to ask the controller, and gives what slurm.conf says. Makes no RPC.
 pub fn connect() -> Result<&'static Config, Error> {
     static CONFIG: Lazy<Result<Config, Error>> = Lazy::new(|| {
-        load_library()?;
+        LIBRARY.as_ref().map_err(Error::clone)?;
         let path = slurm_conf_path()?;
         rpc::bound_calls();
         // Answers are unpacked on threads, whose heaps glibc would otherwise grow a page at a time.

@@ -19,8 +19,6 @@ use std::ops::Range;
 
 pub use config::Config;
 pub use jobs::{JobInfo, Jobs, job_records};
-#[cfg(test)]
-pub use library::load_library;
 pub use library::{connect, find_slurm_conf, init, slurm_conf_path};
 pub use nodes::{Node, Nodes};
 pub use partitions::{PartitionInfo, Partitions};

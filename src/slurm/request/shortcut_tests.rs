@@ -11,7 +11,7 @@ use super::{Frozen, submission, write_back};
 use crate::cluster::{Cluster, Text};
 use crate::job::{Identity, Job, Owner};
 use crate::policy::{Outcome, Policy, Shortcut, decide, explain};
-use crate::slurm::{query, sys, text};
+use crate::slurm::{sys, text};
 
 struct Nobody;
 
@@ -38,6 +38,15 @@ fn cluster(default: &str) -> Cluster {
     let shape =
         json!({ "nodes": "n[1-8]", "count": 8, "cpus": 64, "sockets": 2, "memory": 9000, "gpus": gpus });
     serde_json::from_value(json!({ "shapes": [shape], "partitions": partitions })).unwrap()
+}
+
+/// Every release has the same allocator, so the machine's libslurm serves a build for any other.
+fn load_allocator() {
+    let own = concat!(env!("GRESGATE_SLURM_INCLUDE"), "/../lib/libslurm.so");
+    // SAFETY: the name ends in NUL, and libslurm does nothing on loading.
+    let open =
+        |name| unsafe { libc::dlopen(text::c_string(name).as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+    assert!([own, "libslurm.so"].into_iter().any(|name| !open(name).is_null()), "there is no libslurm.so");
 }
 
 /// One of the words, or once in a while one of the `rare` ones.
@@ -176,7 +185,7 @@ fn outcome(desc: &sys::job_desc_msg_t) -> (Job, [Option<String>; 2], u64) {
 
 /// How many of `requests` the shortcut settles, how many of those it rewrites, and how many `decide` accepts.
 fn compare(text: &str, cluster: &Cluster, requests: std::ops::Range<u64>) -> [usize; 3] {
-    query::load_library().unwrap();
+    load_allocator();
     let policy = Policy::parse("p.toml", text.as_bytes()).unwrap_or_else(|faults| panic!("{faults}"));
     let (shortcut, mut counts) = (Shortcut::new(&policy, cluster), [0; 3]);
     for seed in requests {
