@@ -14,6 +14,7 @@ SECTIONS {
     /* Every other job. */
     *(.text.*gresgate10controller4hook13judge_in_full*)
     *(.text.*gresgate5slurm7request4read* .text.*gresgate5slurm7request4tres* .text.*gresgate5slurm7request5write*)
+    *(.text.*gresgate5slurm4text7replace*)
     *(.text.*gresgate3job3Job10boxed_copy* .text.*gresgate3job10copy_texts* .text.*gresgate3job9total_len*)
     *(.text.*gresgate3job5asked* .text.*gresgate..job..Job*3has* .text.*gresgate4gres5parse5Items10read_plain*)
     *(.text.*gresgate6policy5judge5judge* .text.*gresgate6policy4pass4Pass3run* .text.*gresgate6policy5sieve5Sieve4*)

@@ -58,14 +58,23 @@ pub unsafe fn take(mut text: *mut c_char) -> Option<String> {
 /// # Safety
 /// `slot` holds null or a string from Slurm's allocator that nothing else points to.
 pub unsafe fn replace(slot: &mut *mut c_char, text: Option<&str>) {
-    // SAFETY: the caller's contract; `slurm_xfree` nulls the slot.
+    // SAFETY: the caller's contract.
     unsafe {
-        if !slot.is_null() {
-            sys::slurm_xfree(std::ptr::from_mut(slot).cast());
+        match text {
+            None => free(slot),
+            Some(text) if text.as_bytes().contains(&0) => replace_with(slot, &[c_string(text).as_bytes()]),
+            Some(text) => replace_with(slot, &[text.as_bytes()]),
         }
-        if let Some(text) = text {
-            *slot = sys::slurm_xstrdup(c_string(text).as_ptr());
-        }
+    }
+}
+
+/// # Safety
+/// As for [`replace`].
+#[inline(always)]
+unsafe fn free(slot: &mut *mut c_char) {
+    if !slot.is_null() {
+        // SAFETY: the caller's contract; `slurm_xfree` nulls the slot.
+        unsafe { sys::slurm_xfree(std::ptr::from_mut(slot).cast()) };
     }
 }
 
@@ -78,7 +87,7 @@ pub unsafe fn replace_with(slot: &mut *mut c_char, pieces: &[&[u8]]) {
     let (len, place) = (pieces.iter().map(|piece| piece.len()).sum::<usize>(), c"gresgate".as_ptr());
     // SAFETY: the caller's contract. The block is never null, and has room for the pieces and a NUL.
     unsafe {
-        replace(slot, None);
+        free(slot);
         *slot = sys::slurm_xcalloc(1, len + 1, false, false, place, 0, place).cast();
         let mut end = slot.cast::<u8>();
         for piece in pieces {

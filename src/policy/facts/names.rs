@@ -55,10 +55,9 @@ impl Name {
 fn amounts() -> Vec<Name> {
     use Type::{Bool, Int, Memory, Time};
     let gpus = |path, source, ty| Name { path, source, ty, fields: Fields::empty(), code: Some(Code::Gres) };
-    let tres = TRES_LISTS;
     let cpus = Field::CpusPerTask | Field::CpusPerGpu | Field::CpusPerNode | Field::MinCpus;
     vec![
-        gpus("job.gpus", Source::Group, Int).from(tres | Field::TasksPerGpu),
+        gpus("job.gpus", Source::Group, Int).from(TRES_LISTS | Field::TasksPerGpu),
         gpus("job.gpus.asked", Source::Fact(Fact::Gpus(Asked)), Int),
         gpus("job.gpus.min", Source::Fact(Fact::Gpus(Min)), Int),
         gpus("job.gpus.max", Source::Fact(Fact::Gpus(Max)), Int),

@@ -66,8 +66,8 @@ pub fn find_slurm_conf() -> PathBuf {
         let has_slurm = symbol::exists(c"slurm_get_extra_conf_path") || LIBRARY.is_ok();
         let built_in = has_slurm.then(|| text::beside_slurm_conf(c"slurm.conf")).flatten();
         let first = built_in.filter(|path| path.is_absolute()).unwrap_or_else(|| USUAL_CONFS[0].into());
-        let mut others = [FETCHED_CONF].into_iter().chain(USUAL_CONFS).map(PathBuf::from);
-        others.find(|path| !first.exists() && path.exists()).unwrap_or(first)
+        let others = [FETCHED_CONF].into_iter().chain(USUAL_CONFS).map(PathBuf::from);
+        [first.clone()].into_iter().chain(others).find(|path| path.exists()).unwrap_or(first)
     })
 }
 

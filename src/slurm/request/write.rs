@@ -156,12 +156,7 @@ impl Request<'_> {
 fn set(slot: &mut *mut c_char, value: Option<&str>, is_update: bool) {
     let value = value.or(is_update.then_some(""));
     // SAFETY: the strings of a `Request` come from Slurm's allocator, and `value` is ours.
-    unsafe {
-        match value {
-            Some(value) if !value.as_bytes().contains(&0) => text::replace_with(slot, &[value.as_bytes()]),
-            _ => text::replace(slot, value),
-        }
-    }
+    unsafe { text::replace(slot, value) }
 }
 
 /// The memory of a node that `--mem-per-gpu` amounts to.
