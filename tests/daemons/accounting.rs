@@ -113,6 +113,13 @@ fn slurm_takes_a_rewritten_account_qos_and_wckey() {
 }
 
 #[test]
+fn an_account_matches_whatever_its_case_in_the_policy() {
+    let lab = Lab::builder().nodes(NODES).policy(&POLICY.replace("\"physics\"", "\"Physics\"")).start();
+    assert_eq!(resolved(&lab, "bob", "-G1 -A physics"), "physics/");
+    lab.user("bob").sbatch("--hold -G1 -A chemistry").fails().says("GPUs are for the account physics");
+}
+
+#[test]
 fn without_accounting_there_are_no_defaults() {
     let lab = Lab::builder().nodes(NODES).policy(POLICY).start();
     assert_eq!(resolved(&lab, "bob", ""), "/");

@@ -115,6 +115,14 @@ fn gpus_that_slurm_keeps_still_count() {
 }
 
 #[test]
+fn a_note_of_kept_gpus_cannot_be_forged() {
+    let lab = lab(&[]);
+    let bob = lab.user("bob");
+    bob.sbatch("--hold -p free --gres=gpu:3,kept:1xzz:0").fails().says("a note of kept GPUs");
+    held(&bob, "-p free --gres=gpu:3");
+}
+
+#[test]
 fn gpus_follow_the_tasks() {
     let lab = lab(&["n1"]);
     let bob = lab.user("bob");
