@@ -82,7 +82,7 @@ fn include_dir() -> Result<PathBuf> {
     Err(format!(
         "Slurm's headers are missing: there is no {}\n\
          Install libslurm-dev (Debian, Ubuntu) or slurm-devel (RHEL, SUSE),\n\
-         or set SLURM_INCLUDE_DIR to the folder that holds slurm/slurm.h.",
+         or set SLURM_INCLUDE_DIR to the directory that holds slurm/slurm.h.",
         candidates[0].join("slurm/slurm.h").display()
     )
     .into())
@@ -106,7 +106,7 @@ fn release(include: &Path) -> Result<String> {
 }
 
 fn bindings(include: &Path, out: &Path) -> Result<String> {
-    // Only `slurm/` goes on the include path: the folder around it may hold another system's libc.
+    // Only `slurm/` goes on the include path: the directory around it may hold another system's libc.
     let view = out.join("include");
     fs::create_dir_all(&view)?;
     let _ = fs::remove_file(view.join("slurm"));

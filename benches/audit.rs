@@ -25,8 +25,8 @@ fn write_record(log: &mut impl Write, job: usize) {
 
 fn main() {
     // The log is a named pipe, as a file of it would take 4 GB of disk.
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("grants.jsonl");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("grants.jsonl");
     nix::unistd::mkfifo(&path, Mode::S_IRWXU).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_gresgate"));
     let mut audit =

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts of this folder share: the build, and where Slurm and our files lie.
+# What the scripts of this directory share: the build, and where Slurm and our files lie.
 # shellcheck disable=SC2034 # The variables are theirs to read.
 
 set -euo pipefail
@@ -67,7 +67,7 @@ build() {
       "Give make the same SLURM_INCLUDE_DIR that the build had."
 }
 
-# The plugin folder of the Slurm whose headers we build against; nothing where they stand alone.
+# The plugin directory of the Slurm whose headers we build against; nothing where they stand alone.
 plugin_dir_on_disk() {
   local prefix dir
   prefix=$(dirname "$(include_dir)")
@@ -79,8 +79,8 @@ plugin_dir_on_disk() {
   done
 }
 
-# That folder as Slurm itself names it, which is shorter when Slurm lies in a chroot or a staging
-# folder. libslurm holds the name.
+# That directory as Slurm itself names it, which is shorter when Slurm lies in a chroot or a staging
+# directory. libslurm holds the name.
 plugin_dir() {
   if [ -n "${SLURM_PLUGIN_DIR:-}" ]; then
     [[ $SLURM_PLUGIN_DIR = /* ]] || die "SLURM_PLUGIN_DIR must be an absolute path."
@@ -99,7 +99,7 @@ plugin_dir() {
 
 require_plugin_dir() {
   plugins=$(plugin_dir)
-  [ -n "$plugins" ] || die "No Slurm plugin folder lies beside the headers in $(include_dir)." \
+  [ -n "$plugins" ] || die "No Slurm plugin directory lies beside the headers in $(include_dir)." \
     "Name it with SLURM_PLUGIN_DIR; 'scontrol show config' prints it as PluginDir."
 }
 
@@ -108,7 +108,7 @@ past_release() {
   printf '%s.%02d\n' "${1%.*}" $((10#${1#*.} + 1))
 }
 
-# A folder that is removed when the script ends.
+# A directory that is removed when the script ends.
 make_scratch() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

@@ -34,6 +34,9 @@ pub mod devices;
 pub mod record;
 
 #[allow(unsafe_code)]
+mod os;
+
+#[allow(unsafe_code)]
 mod slurm;
 
 mod controller;

@@ -49,9 +49,9 @@ pub fn load_file(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// `name` if it is absolute, or else that name in the folder of `file`.
+/// `name` if it is absolute, or else that name in the directory of `file`.
 pub(super) fn beside(file: &Path, name: &Path) -> PathBuf {
-    file.parent().map_or_else(|| name.into(), |folder| folder.join(name))
+    file.parent().map_or_else(|| name.into(), |directory| directory.join(name))
 }
 
 pub(super) struct Loader<'a> {

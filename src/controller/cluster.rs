@@ -14,7 +14,7 @@ use crate::cluster::{Cluster, Text};
 use crate::job::Job;
 use crate::record::decision::cluster_id;
 use crate::slurm::ctld::{self, Call};
-use crate::slurm::guard::guard;
+use crate::slurm::log::guard;
 use crate::slurm::nearby;
 use crate::slurm::query::{self, Config};
 

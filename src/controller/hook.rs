@@ -9,7 +9,7 @@ use super::{Controller, cluster, controller};
 use crate::job::Submission;
 use crate::policy::{self, Code, Decision, Mode, OnError, Outcome, Policy};
 use crate::slurm::ctld::Call;
-use crate::slurm::guard::guard;
+use crate::slurm::log::guard;
 use crate::slurm::{log, nearby};
 
 /// The outcome for a job that could not be judged.

@@ -10,7 +10,7 @@ use super::reload::Reloader;
 use super::state::{Shared, State};
 use super::{Controller, active};
 use crate::cluster::Text;
-use crate::record::log::{Folder, MAX_LINE_BYTES};
+use crate::record::log::{Directory, MAX_LINE_BYTES};
 use crate::record::place::{self, POLICY};
 use crate::record::saved::{self, SavedCluster};
 use crate::slurm::query::Config;
@@ -23,8 +23,8 @@ const REPORT_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Keeper {
     reloader: Reloader,
-    state_folder: PathBuf,
-    /// The id of the Cluster in the state folder.
+    state_directory: PathBuf,
+    /// The id of the Cluster in the state directory.
     saved_cluster: Option<Text>,
     saving: Complaint,
     /// The count of dropped records that was last logged, and when.
@@ -34,12 +34,12 @@ pub struct Keeper {
 impl Keeper {
     /// Loads the policy and the saved Cluster into `shared`.
     pub fn start(config: &Config, shared: &Shared) -> Self {
-        let state_folder = place::state_folder(config.state_dir.as_deref());
-        let known = load_cluster(&state_folder).map(|saved| Known::new(saved.cluster));
+        let state_directory = place::state_directory(config.state_dir.as_deref());
+        let known = load_cluster(&state_directory).map(|saved| Known::new(saved.cluster));
         shared.change(|state| state.cluster.clone_from(&known));
         let mut keeper = Self {
-            reloader: Reloader::start(config.path.with_file_name(POLICY), state_folder.clone(), shared),
-            state_folder,
+            reloader: Reloader::start(config.path.with_file_name(POLICY), state_directory.clone(), shared),
+            state_directory,
             saved_cluster: known.map(|known| known.id().clone()),
             saving: Complaint::new("saving the last good policy and cluster", "jobs are judged as ever"),
             reported: (0, None),
@@ -74,7 +74,7 @@ impl Keeper {
             && self.saved_cluster.as_ref() != Some(known.id())
         {
             let bytes = serde_json::to_vec(&SavedCluster::new(known.cluster.clone()))?;
-            Folder::create(&self.state_folder)?.replace_durably(saved::FILE, &bytes)?;
+            Directory::create(&self.state_directory)?.replace_durably(saved::FILE, &bytes)?;
             self.saved_cluster = Some(known.id().clone());
         }
         Ok(())
@@ -84,16 +84,17 @@ impl Keeper {
     fn report_dropped(&mut self, controller: &Controller) {
         let (dropped, (reported, when)) = (controller.queue.dropped(), self.reported);
         if dropped > reported && when.is_none_or(|when| when.elapsed() >= REPORT_EVERY) {
-            let folder = controller.state.load().records_folder();
+            let directory = controller.state.load().records_directory();
             log::error(format_args!(
                 "records dropped so far: {dropped}; is {} full, slow or unwritable? Jobs are judged as ever",
-                folder.display()
+                directory.display()
             ));
             self.reported = (dropped, Some(Instant::now()));
         }
     }
 }
 
-fn load_cluster(state_folder: &Path) -> Option<SavedCluster> {
-    serde_json::from_slice(&Folder::open(state_folder).ok()?.read(saved::FILE, MAX_LINE_BYTES).ok()?).ok()
+fn load_cluster(state_directory: &Path) -> Option<SavedCluster> {
+    serde_json::from_slice(&Directory::open(state_directory).ok()?.read(saved::FILE, MAX_LINE_BYTES).ok()?)
+        .ok()
 }

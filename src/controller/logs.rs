@@ -15,7 +15,7 @@ use crate::record::registration::{self, Registration};
 const REGISTRATIONS_SHARE: u64 = 16;
 
 pub struct Logs {
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     pub max_mb: u64,
     decisions: Log,
     registrations: Log,
@@ -24,12 +24,12 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub fn new(folder: PathBuf, max_mb: u64) -> Self {
+    pub fn new(directory: PathBuf, max_mb: u64) -> Self {
         Self {
-            decisions: Log::new(&folder, decision::FILE, max_mb << 20),
-            registrations: Log::new(&folder, registration::FILE, (max_mb << 20) / REGISTRATIONS_SHARE),
+            decisions: Log::new(&directory, decision::FILE, max_mb << 20),
+            registrations: Log::new(&directory, registration::FILE, (max_mb << 20) / REGISTRATIONS_SHARE),
             cluster_id: None,
-            folder,
+            directory,
             max_mb,
         }
     }
@@ -54,7 +54,7 @@ impl Logs {
         self.cluster_id.clone_from(&first.cluster_id);
         if let Some(known) = known.as_ref().filter(|_| introduced) {
             // Only a spare: the log itself holds the cluster.
-            let _ = decision::keep_cluster(&self.folder, known.id(), &known.cluster);
+            let _ = decision::keep_cluster(&self.directory, known.id(), &known.cluster);
         }
         Ok(count)
     }

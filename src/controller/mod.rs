@@ -5,14 +5,13 @@
 //!
 //! | Thread | Waits for |
 //! |---|---|
-//! | [`keeper`] | the policy file and the state folder |
+//! | [`keeper`] | the policy file and the state directory |
 //! | [`poll`] | slurmctld's answers to RPCs |
 //! | [`writer`] | the records' disk |
 //! | [`names`] | the name service |
 
 mod cluster;
 mod complaint;
-mod directory;
 mod entry;
 mod hook;
 mod keeper;
@@ -35,16 +34,16 @@ use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 
-pub use directory::look_up_identity;
 pub use hook::{FAILED, give_up, judge};
 
 use self::keeper::Keeper;
 use self::names::Names;
 use self::queue::Queue;
 use self::state::{Shared, State};
-use crate::slurm::guard::guard;
+use crate::os::thread;
+use crate::slurm::log::guard;
 use crate::slurm::query::Config;
-use crate::slurm::{ctld, log, thread};
+use crate::slurm::{ctld, log};
 
 static CONTROLLER: OnceCell<Controller> = OnceCell::new();
 

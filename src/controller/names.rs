@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::directory::look_up_identity;
 use crate::job::Identity;
+use crate::os::nss::look_up_identity;
 
 /// A few, so that one user whose lookup hangs does not hold up the others.
 pub const WORKERS: usize = 4;

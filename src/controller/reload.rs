@@ -11,22 +11,22 @@ use jiff::Timestamp;
 use super::state::{Shared, State};
 use crate::conf;
 use crate::policy::{self, Mode, Policy};
-use crate::record::log::Folder;
+use crate::record::log::Directory;
 use crate::record::place::POLICY;
-use crate::slurm::guard::guard;
 use crate::slurm::log;
+use crate::slurm::log::guard;
 
 /// A changed file must stay the same for this long: the first half of a policy may be a valid one.
 const SETTLE: Duration = Duration::from_millis(200);
 
 pub struct Reloader {
     path: PathBuf,
-    state_folder: PathBuf,
+    state_directory: PathBuf,
     /// The file as it was last acted on. Times and sizes can miss a change, so its bytes are compared.
     seen: Found,
     /// The text of the policy in force, unless that is the built-in one.
     good: Option<Vec<u8>>,
-    /// The state folder is known to match `good`.
+    /// The state directory is known to match `good`.
     saved: bool,
 }
 
@@ -39,8 +39,8 @@ enum Found {
 
 impl Reloader {
     /// Puts the policy at `path` in force, or else the last good one.
-    pub fn start(path: PathBuf, state_folder: PathBuf, shared: &Shared) -> Self {
-        let mut reloader = Self { seen: look(&path), path, state_folder, good: None, saved: false };
+    pub fn start(path: PathBuf, state_directory: PathBuf, shared: &Shared) -> Self {
+        let mut reloader = Self { seen: look(&path), path, state_directory, good: None, saved: false };
         reloader.adopt(shared, Policy::builtin(), None);
         reloader.apply(shared);
         reloader
@@ -65,15 +65,15 @@ impl Reloader {
         }
     }
 
-    /// Makes the state folder hold the policy in force.
+    /// Makes the state directory hold the policy in force.
     pub fn save(&mut self) -> io::Result<()> {
         match (&self.good, &self.seen) {
             _ if self.saved => {}
             (Some(good), _) if self.last_good().as_ref() != Some(good) => {
-                Folder::create(&self.state_folder)?.replace_durably(POLICY, good)?;
+                Directory::create(&self.state_directory)?.replace_durably(POLICY, good)?;
             }
             (None, Found::Absent) if self.last_good().is_some() => {
-                Folder::open(&self.state_folder)?.remove(POLICY)?
+                Directory::open(&self.state_directory)?.remove(POLICY)?
             }
             _ => {}
         }
@@ -135,7 +135,7 @@ impl Reloader {
     }
 
     fn last_good(&self) -> Option<Vec<u8>> {
-        Folder::open(&self.state_folder).ok()?.read(POLICY, policy::MAX_BYTES).ok()
+        Directory::open(&self.state_directory).ok()?.read(POLICY, policy::MAX_BYTES).ok()
     }
 }
 

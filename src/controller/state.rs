@@ -33,8 +33,8 @@ impl State {
         }
     }
 
-    pub fn records_folder(&self) -> PathBuf {
-        place::records_folder(&self.policy.settings.records, self.slurmctld_log.as_deref())
+    pub fn records_directory(&self) -> PathBuf {
+        place::records_directory(&self.policy.settings.records, self.slurmctld_log.as_deref())
     }
 }
 

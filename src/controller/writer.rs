@@ -1,4 +1,4 @@
-//! The thread that writes to the records' folder.
+//! The thread that writes to the records' directory.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::logs::Logs;
 use super::tally::Tally;
 use super::{Controller, active, watch};
 use crate::record::decision::{Counted, Judged, Record};
-use crate::record::log::{Folder, Log};
+use crate::record::log::{Directory, Log};
 use crate::record::registration::Registration;
 use crate::record::status::{self, Status};
 use crate::slurm::ctld;
@@ -32,7 +32,7 @@ const STATUS_REST: Duration = Duration::from_millis(500);
 /// How long slurmctld's exit waits for the last records.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
-const HELP: &str = "make the folder writable for SlurmUser, or name another as records.dir in the policy";
+const HELP: &str = "make the directory writable for SlurmUser, or name another as records.dir in the policy";
 
 /// The process is exiting, and waits until the writer clears this.
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -79,9 +79,9 @@ impl Writer {
     pub fn turn(&mut self) {
         let exiting = EXITING.load(Ordering::Acquire);
         let state = self.controller.state.load();
-        let (folder, max_mb) = (state.records_folder(), state.policy.settings.records.max_mb);
-        if (&folder, max_mb) != (&self.logs.folder, self.logs.max_mb) {
-            (self.logs, self.reported) = (Logs::new(folder, max_mb), None);
+        let (directory, max_mb) = (state.records_directory(), state.policy.settings.records.max_mb);
+        if (&directory, max_mb) != (&self.logs.directory, self.logs.max_mb) {
+            (self.logs, self.reported) = (Logs::new(directory, max_mb), None);
         }
         self.record_waiting();
         if let Ok(chore) = self.chores.try_recv()
@@ -89,7 +89,7 @@ impl Writer {
         {
             let done = match chore {
                 Chore::Registrations(records) => self.logs.register(&records),
-                Chore::Snapshots(taken) => self.snapshots.write(*taken, &self.logs.folder),
+                Chore::Snapshots(taken) => self.snapshots.write(*taken, &self.logs.directory),
             };
             self.choring.note(done);
         }
@@ -141,7 +141,7 @@ impl Writer {
             return;
         }
         status.time = Timestamp::now();
-        self.reporting.note(write_status(&self.logs.folder, status));
+        self.reporting.note(write_status(&self.logs.directory, status));
         self.reported = Some((status.clone(), Instant::now()));
     }
 }
@@ -172,10 +172,10 @@ fn record(Entry { time, sender, state, submission, owner, decision, .. }: Entry)
     })
 }
 
-fn write_status(folder: &Path, status: &Status) -> io::Result<()> {
+fn write_status(directory: &Path, status: &Status) -> io::Result<()> {
     let mut line = Vec::new();
     Log::encode(status, &mut line)?;
-    Folder::create(folder)?.replace(status::FILE, &line)
+    Directory::create(directory)?.replace(status::FILE, &line)
 }
 
 /// Has the process wait, when it exits, for the writer to take one more turn.

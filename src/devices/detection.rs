@@ -30,13 +30,13 @@ pub struct Device {
     pub files: Vec<String>,
     /// Its place when Slurm detects it. Those without one come last.
     pub order: Option<usize>,
-    /// Folders of procfs and sysfs that last as long as the device does.
+    /// Directories of procfs and sysfs that last as long as the device does.
     pub witnesses: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Detection {
-    /// The folder that holds `dev`, `proc` and `sys`.
+    /// The directory that holds `dev`, `proc` and `sys`.
     pub root: PathBuf,
     /// The fake_gpus.conf that stands in for the hardware.
     pub fake: Option<PathBuf>,
@@ -85,10 +85,10 @@ impl Detection {
 
     /// Why `device` is no longer usable, by a look that asks no driver.
     pub(super) fn loss(&self, device: &Device) -> Option<String> {
-        if device.bus.as_ref().is_some_and(|bus| pci::has_fallen(&pci::folder(&self.root, bus))) {
+        if device.bus.as_ref().is_some_and(|bus| pci::has_fallen(&pci::directory(&self.root, bus))) {
             return Some("it has fallen off the bus (its PCI revision reads ff)".into());
         }
-        let gone = device.witnesses.iter().find(|folder| !folder.exists())?;
+        let gone = device.witnesses.iter().find(|directory| !directory.exists())?;
         Some(format!("{} is gone", gone.display()))
     }
 }
@@ -99,13 +99,13 @@ impl Device {
         Self { source, model: None, pci_id: None, uuid: None, bus: None, files, order: None, witnesses }
     }
 
-    /// Adds `folder` to the witnesses, if it is there now.
-    pub(super) fn witness(&mut self, folder: PathBuf) {
-        self.witnesses.extend(Some(folder).filter(|folder| folder.exists()));
+    /// Adds `directory` to the witnesses, if it is there now.
+    pub(super) fn witness(&mut self, directory: PathBuf) {
+        self.witnesses.extend(Some(directory).filter(|directory| directory.exists()));
     }
 
     /// Whether gres.conf means this device by `files`. Only the driver's names count, so neither
-    /// the order of the cards nor the folder of the files matters.
+    /// the order of the cards nor the directory of the files matters.
     pub(super) fn has_files(&self, files: &[String]) -> bool {
         if self.source == Source::FakeGpus {
             return self.files.iter().map(Path::new).eq(files.iter().map(Path::new));

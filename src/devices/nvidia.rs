@@ -42,14 +42,14 @@ pub fn devices(root: &Path, source: Source, cards: &[Card]) -> Vec<Device> {
 
 /// `None` where the driver is not loaded.
 pub fn detect_procfs(root: &Path) -> Result<Option<Vec<Device>>, String> {
-    let folder = root.join("proc/driver/nvidia/gpus");
-    if !folder.is_dir() {
+    let directory = root.join("proc/driver/nvidia/gpus");
+    if !directory.is_dir() {
         return Ok(None);
     }
     let mut cards = Vec::new();
-    for bus in pci::entries(&folder) {
+    for bus in pci::entries(&directory) {
         // The driver refuses the read for a card that it has lost.
-        let Ok(text) = fs::read_to_string(folder.join(&bus).join("information")) else { continue };
+        let Ok(text) = fs::read_to_string(directory.join(&bus).join("information")) else { continue };
         let field = |key: &str| {
             let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim();
             // Until a card has been opened once, the driver may not know these.
@@ -66,19 +66,19 @@ pub fn detect_procfs(root: &Path) -> Result<Option<Vec<Device>>, String> {
     Ok(Some(devices(root, Source::Procfs, &cards)))
 }
 
-fn mig_folder(root: &Path, minor: u32) -> PathBuf {
+fn mig_directory(root: &Path, minor: u32) -> PathBuf {
     root.join(format!("proc/driver/nvidia/capabilities/gpu{minor}/mig"))
 }
 
-/// procfs has a folder for each instance, but neither its profile nor its UUID.
+/// procfs has a directory for each instance, but neither its profile nor its UUID.
 fn slices(root: &Path, minor: u32) -> Vec<Slice> {
-    let numbered = |folder: &Path, stem: &'static str| {
-        let names = pci::entries(folder).into_iter();
+    let numbered = |directory: &Path, stem: &'static str| {
+        let names = pci::entries(directory).into_iter();
         names.filter_map(move |name| name.strip_prefix(stem)?.parse::<u32>().ok())
     };
-    let folder = mig_folder(root, minor);
+    let directory = mig_directory(root, minor);
     let of_instance = |gpu_instance| {
-        numbered(&folder.join(format!("gi{gpu_instance}")), "ci").map(move |compute_instance| Slice {
+        numbered(&directory.join(format!("gi{gpu_instance}")), "ci").map(move |compute_instance| Slice {
             profile: None,
             uuid: None,
             gpu_instance,
@@ -86,7 +86,7 @@ fn slices(root: &Path, minor: u32) -> Vec<Slice> {
             order: None,
         })
     };
-    numbered(&folder, "gi").flat_map(of_instance).collect()
+    numbered(&directory, "gi").flat_map(of_instance).collect()
 }
 
 impl Card {
@@ -100,7 +100,7 @@ impl Card {
             ..Device::new(source, vec![file])
         };
         if let Some(bus) = device.bus.clone() {
-            device.witness(pci::folder(root, &bus));
+            device.witness(pci::directory(root, &bus));
             device.witness(root.join("proc/driver/nvidia/gpus").join(bus));
         }
         device
@@ -126,7 +126,7 @@ impl Slice {
                 device.files.push(file.display().to_string());
             }
         }
-        device.witness(mig_folder(root, card.minor).join(format!("gi{gi}/ci{ci}")));
+        device.witness(mig_directory(root, card.minor).join(format!("gi{gi}/ci{ci}")));
         device
     }
 }

@@ -7,28 +7,29 @@ use std::path::{Path, PathBuf};
 pub const AMD: &str = "0x1002";
 pub const INTEL: &str = "0x8086";
 
-pub fn folder(root: &Path, bus: &str) -> PathBuf {
+pub fn directory(root: &Path, bus: &str) -> PathBuf {
     root.join("sys/bus/pci/devices").join(bus)
 }
 
 /// One of sysfs's one-line files; `None` if it is absent or empty.
-pub fn attribute(folder: &Path, name: &str) -> Option<String> {
-    let text = fs::read_to_string(folder.join(name)).ok()?;
+pub fn attribute(directory: &Path, name: &str) -> Option<String> {
+    let text = fs::read_to_string(directory.join(name)).ok()?;
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// A card that has left the bus answers every read with all ones. `config` asks the card, while
 /// `revision` is what the kernel read when it last scanned the bus.
-pub fn has_fallen(folder: &Path) -> bool {
+pub fn has_fallen(directory: &Path) -> bool {
     let mut header = [0; 12];
-    let asked = File::open(folder.join("config")).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    let asked =
+        File::open(directory.join("config")).and_then(|mut file| file.read_exact(&mut header)).is_ok();
     let [.., revision, _, _, class] = header;
     // Some healthy Radeons have the revision ff, but no card has that class.
-    if asked && attribute(folder, "vendor").as_deref() == Some(AMD) {
+    if asked && attribute(directory, "vendor").as_deref() == Some(AMD) {
         return class == 0xff;
     }
     revision == 0xff
-        || attribute(folder, "revision").is_some_and(|text| text.trim_start_matches("0x") == "ff")
+        || attribute(directory, "revision").is_some_and(|text| text.trim_start_matches("0x") == "ff")
 }
 
 /// An address as sysfs spells it. NVML pads the domain to eight digits and writes capitals.
@@ -40,9 +41,9 @@ pub fn address(text: &str) -> String {
     }
 }
 
-/// The entries of a folder, by name; none if it cannot be read.
-pub fn entries(folder: &Path) -> Vec<String> {
-    let listed = fs::read_dir(folder).into_iter().flatten().flatten();
+/// The entries of a directory, by name; none if it cannot be read.
+pub fn entries(directory: &Path) -> Vec<String> {
+    let listed = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut names: Vec<_> = listed.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     names

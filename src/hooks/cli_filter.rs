@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use crate::job::too_many_nodes;
 use crate::policy::{self, Mode, NodesOverTasks, Settings};
-use crate::slurm::guard::guard;
+use crate::slurm::log::guard;
 use crate::slurm::request::Options;
 use crate::slurm::{log, sys, text};
 

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use crate::controller;
 use crate::policy::Outcome;
 use crate::slurm::ctld::{self, Call};
-use crate::slurm::guard::guard;
+use crate::slurm::log::guard;
 use crate::slurm::sys;
 
 /// Never fails, since that would stop the daemon. Slurm's clients call it too, for cli_filter.

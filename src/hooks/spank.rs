@@ -4,9 +4,10 @@
 
 use std::ffi::{c_char, c_int};
 
-use crate::node::{self, Passage};
-use crate::slurm::guard::guard;
-use crate::slurm::{child, spank, sys};
+use crate::node::{self, PrologResult};
+use crate::os::child;
+use crate::slurm::log::guard;
+use crate::slurm::{spank, sys};
 
 /// # Safety
 /// `words` points to `count` strings.
@@ -35,8 +36,8 @@ pub unsafe extern "C" fn slurm_spank_job_prolog(
 ) -> c_int {
     // SAFETY: the caller's contract.
     let inputs = || unsafe { Some((spank::job(handle)?, spank::arguments(count, words))) };
-    let passage = guard("the prolog", || inputs().map(|(job, arguments)| node::prolog(job, &arguments)));
-    if passage.flatten() == Some(Passage::Stop) {
+    let result = guard("the prolog", || inputs().map(|(job, arguments)| node::prolog(job, &arguments)));
+    if result.flatten() == Some(PrologResult::Stop) {
         // Slurm ignores what an `optional` plugin returns, but not how the prolog's process ends.
         child::exit(1);
     }

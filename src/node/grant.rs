@@ -2,7 +2,7 @@
 
 use std::env;
 
-use super::{State, tell};
+use super::{State, notify};
 use crate::devices::{Counts, Gpu, Inventory, Report, UNTYPED, Verdict, count, is_share};
 use crate::gres;
 use crate::hostlist::HostList;
@@ -37,7 +37,7 @@ impl Holding {
         if state.inventory.environment_suffices() && !state.has_unnamed_gpus {
             return Some(listed);
         }
-        let holding = tell::ask(|| detail(job.id, node), false)
+        let holding = notify::ask(|| detail(job.id, node), false)
             .and_then(|detail| Self::detailed(&detail, &listed, &state.inventory));
         match holding {
             Ok(holding)

@@ -4,7 +4,7 @@ use std::env;
 
 use super::grant::{self, Holding};
 use super::survey::detect_hardware;
-use super::{Role, Settings, State, state, tell};
+use super::{Role, Settings, State, notify, state};
 use crate::devices::{Gpu, Inventory, Report, Verdict};
 use crate::record::grant::{Event, Grant, Phase};
 use crate::slurm::log;
@@ -12,13 +12,13 @@ use crate::slurm::spank::{Job, actions};
 
 /// Whether the prolog succeeds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Passage {
+pub enum PrologResult {
     Run,
     Stop,
 }
 
-pub fn prolog(job: Job, arguments: &[String]) -> Passage {
-    Role::of_job(arguments).and_then(|role| role.prolog(job)).unwrap_or(Passage::Run)
+pub fn prolog(job: Job, arguments: &[String]) -> PrologResult {
+    Role::of_job(arguments).and_then(|role| role.prolog(job)).unwrap_or(PrologResult::Run)
 }
 
 pub fn epilog(job: Job, arguments: &[String]) {
@@ -32,7 +32,7 @@ impl Role {
     }
 
     /// `None` for a job without GPUs.
-    fn prolog(&self, job: Job) -> Option<Passage> {
+    fn prolog(&self, job: Job) -> Option<PrologResult> {
         let numbers = grant::numbers();
         let mut state = match State::load(&self.site) {
             Some(state) if state.has_unnamed_gpus || !numbers.is_empty() => state,
@@ -52,7 +52,7 @@ impl Role {
             log::error(format_args!("job {} will not be checked at its end: {error}", job.id));
         }
         self.conclude(state, report, Some(grant));
-        Some(if stop { withdraw(job, &self.site.node) } else { Passage::Run })
+        Some(if stop { withdraw(job, &self.site.node) } else { PrologResult::Run })
     }
 
     fn epilog(&self, job: Job) -> Option<()> {
@@ -120,17 +120,17 @@ fn worsened(mut grant: Grant, report: &Report) -> Option<Grant> {
 
 /// A failed prolog is not enough: Slurm would hold a batch job, and 22.05 can let srun launch a step
 /// before it gets round to cancelling. It leaves a job alone that is pending already.
-fn withdraw(job: Job, node: &str) -> Passage {
+fn withdraw(job: Job, node: &str) -> PrologResult {
     let id = env::var("SLURM_HET_JOB_ID").ok().and_then(|leader| leader.parse().ok()).unwrap_or(job.id);
     let why = format!("gresgate: a GPU that this job was given on {node} is missing; submit it again");
-    match tell::ask(|| actions::withdraw(id, &why), false) {
+    match notify::ask(|| actions::withdraw(id, &why), false) {
         Ok(true) => log::info(format_args!("requeued job {id}")),
         Ok(false) => {
             log::info(format_args!("cancelled job {id}"));
             // After a failed prolog slurmd would try for ever to cancel it again.
-            return Passage::Run;
+            return PrologResult::Run;
         }
         Err(error) => log::info(error),
     }
-    Passage::Stop
+    PrologResult::Stop
 }

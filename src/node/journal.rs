@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::Role;
 use crate::devices::Verdict;
+use crate::os::thread;
 use crate::record::grant::{Event, FILE, MAX_LOG_BYTES, Record};
 use crate::record::log::Log;
-use crate::slurm::{log, thread};
+use crate::slurm::log;
 
 /// The longest that slurmd or a job waits for the disk of `log_dir`.
 pub const MAX_DISK_WAIT: Duration = Duration::from_secs(3);

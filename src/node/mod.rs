@@ -6,20 +6,20 @@
 mod grant;
 mod job;
 mod journal;
+mod notify;
 mod settings;
 mod site;
 mod start;
 mod state;
 mod survey;
-mod tell;
 
-pub use job::{Passage, epilog, prolog};
+pub use job::{PrologResult, epilog, prolog};
+pub use notify::DRAIN_REASON;
 pub use settings::Settings;
 pub use site::Site;
 pub use start::start;
 pub use state::State;
 pub use survey::{Survey, detect};
-pub use tell::DRAIN_REASON;
 
 /// What each hook works with.
 #[derive(Clone)]

@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::{Role, Settings, Site, State, state};
 use crate::conf::Conf;
 use crate::devices::Report;
+use crate::os::thread;
 use crate::record::grant::Event;
+use crate::slurm::log;
 use crate::slurm::query::find_slurm_conf;
 use crate::slurm::spank::{self, CommandLine};
-use crate::slurm::{log, thread};
 
 /// The longest that slurmd's start waits for the controller. Telling it then goes on behind.
 pub const MAX_START_WAIT: Duration = Duration::from_secs(2);
@@ -32,7 +33,9 @@ pub fn start(arguments: &[String]) {
     let _ = state::forget_grants_before_boot(&role.site);
     role.record(Event::Node(report.clone()));
     if state.untold {
-        thread::within(MAX_START_WAIT, move || role.keep_telling(report));
+        thread::within(MAX_START_WAIT, move || {
+            log::guard("telling the controller", || role.keep_telling(report))
+        });
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a node remembers in slurmd's spool folder: its inventory, and each running job's grant.
+//! What a node remembers in slurmd's spool directory: its inventory, and each running job's grant.
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Site, Survey};
 use crate::devices::{Inventory, Report};
 use crate::record::grant::Grant;
-use crate::record::log::{Folder, MAX_LINE_BYTES, Version};
+use crate::record::log::{Directory, MAX_LINE_BYTES, Version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
@@ -55,47 +55,47 @@ impl State {
 
     /// It names the cards that a reboot loses, so it has to outlast a power cut.
     pub fn save(&self, site: &Site) -> io::Result<()> {
-        folder(site, Folder::create)?.replace_durably(&name(site, "json"), &serde_json::to_vec(self)?)
+        directory(site, Directory::create)?.replace_durably(&name(site, "json"), &serde_json::to_vec(self)?)
     }
 }
 
 pub fn save_grant(site: &Site, grant: &Grant) -> io::Result<()> {
     let name = name(site, &format!("job{}", grant.job_id));
-    folder(site, Folder::create)?.replace(&name, &serde_json::to_vec(grant)?)
+    directory(site, Directory::create)?.replace(&name, &serde_json::to_vec(grant)?)
 }
 
 /// The grant that the job's prolog saved, which is then forgotten.
 pub fn take_grant(site: &Site, job: u32) -> Option<Grant> {
     let ending = format!("job{job}");
     let grant = load(site, &ending)?;
-    let _ = folder(site, Folder::open).and_then(|folder| folder.remove(&name(site, &ending)));
+    let _ = directory(site, Directory::open).and_then(|directory| directory.remove(&name(site, &ending)));
     Some(grant)
 }
 
 /// Jobs outlive slurmd but not the machine, and those that a crash ended had no epilog.
 pub fn forget_grants_before_boot(site: &Site) -> io::Result<()> {
     let boot = SystemTime::now() - Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME)?);
-    let (folder, prefix) = (folder(site, Folder::open)?, name(site, "job"));
+    let (directory, prefix) = (directory(site, Directory::open)?, name(site, "job"));
     for entry in site.spool.iter().flat_map(std::fs::read_dir).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         if name.starts_with(&prefix) && entry.metadata()?.modified()? < boot {
-            folder.remove(&name)?;
+            directory.remove(&name)?;
         }
     }
     Ok(())
 }
 
 fn load<T: DeserializeOwned>(site: &Site, ending: &str) -> Option<T> {
-    let bytes = folder(site, Folder::open).ok()?.read(&name(site, ending), MAX_LINE_BYTES).ok()?;
+    let bytes = directory(site, Directory::open).ok()?.read(&name(site, ending), MAX_LINE_BYTES).ok()?;
     serde_json::from_slice(&bytes).ok()
 }
 
-/// Several slurmd on one machine may share a spool folder.
+/// Several slurmd on one machine may share a spool directory.
 fn name(site: &Site, ending: &str) -> String {
     format!("{}.{ending}", site.node.replace('/', "_"))
 }
 
-fn folder(site: &Site, open: fn(&std::path::Path) -> io::Result<Folder>) -> io::Result<Folder> {
+fn directory(site: &Site, open: fn(&std::path::Path) -> io::Result<Directory>) -> io::Result<Directory> {
     open(
         site.spool
             .as_deref()

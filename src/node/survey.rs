@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::conf::{self, Conf};
 use crate::devices::{Configured, Detection, Device, Inventory, Slot, Source, detect_drm, fake, nvidia};
-use crate::slurm::{child, nvml};
+use crate::os::{child, nvml};
+use crate::slurm::release;
 
 /// The longest wait for NVML. It can take seconds to wake the cards.
 pub const MAX_NVML_WAIT: Duration = Duration::from_secs(10);
@@ -68,7 +69,7 @@ pub fn detect(slurm_conf: Option<&Path>) -> Detection {
 pub(super) fn detect_hardware(root: &Path) -> Detection {
     let mut detection = Detection::new(root);
     let by_nvml = || {
-        let cards = nvml::cards().map_err(|error| error.to_string())?;
+        let cards = nvml::cards(release::SLICES_ARE_IN_CARD_ORDER).map_err(|error| error.to_string())?;
         Ok(cards.map(|cards| nvidia::devices(root, Source::Nvml, &cards)))
     };
     detection.add(Source::Nvml, ask(MAX_NVML_WAIT, by_nvml));

@@ -36,7 +36,7 @@ pub fn schema() -> Value {
         "exempt_root": { "type": "boolean", "description": "Submissions by root and SlurmUser skip the rules." },
         "test_cluster": text("The Slurm configuration that the tests run against, relative to this file."),
         "records": closed(json!({
-            "dir": text("The folder of the controller's records."),
+            "dir": text("The directory of the controller's records."),
             "max_mb": { "type": "integer", "minimum": 1, "default": records.max_mb, "description": "The most that a log takes, with its rotated files." },
             "queue_limit": { "type": "integer", "minimum": 0, "default": records.queue_limit, "description": "No snapshot is taken of a longer queue." },
         })),

@@ -110,12 +110,12 @@ impl Records {
                 number.map(u64::from).ok_or_else(wrong)
             }
         };
-        let folder = |item: &Item| match string(item)? {
+        let directory = |item: &Item| match string(item)? {
             path if path.starts_with('/') && !path.contains('\0') => Ok(PathBuf::from(path)),
             _ => Err(Fault::new(item.span(), "expected an absolute path").help("start it with /")),
         };
         Self {
-            dir: read(table, "dir", findings, folder),
+            dir: read(table, "dir", findings, directory),
             max_mb: read(table, "max_mb", findings, at_least(1)).unwrap_or(self.max_mb),
             queue_limit: read(table, "queue_limit", findings, at_least(0)).unwrap_or(self.queue_limit),
         }

@@ -5,34 +5,34 @@ use std::path::{Path, PathBuf};
 use crate::conf::{self, Conf};
 use crate::policy::{Policy, Records};
 
-/// The policy's name beside slurm.conf, and that of the last good one in the state folder.
+/// The policy's name beside slurm.conf, and that of the last good one in the state directory.
 pub const POLICY: &str = "gresgate.toml";
 
 /// Slurm's own default for `StateSaveLocation`.
 const DEFAULT_STATE: &str = "/var/spool";
 
-/// The folder of the last good policy and Cluster.
-pub fn state_folder(state_save_location: Option<&Path>) -> PathBuf {
+/// The directory of the last good policy and Cluster.
+pub fn state_directory(state_save_location: Option<&Path>) -> PathBuf {
     state_save_location.unwrap_or(DEFAULT_STATE.as_ref()).join("gresgate")
 }
 
-/// The folder of the records and snapshots. A slurmctld that logs to syslog has no log file.
-pub fn records_folder(settings: &Records, slurmctld_log: Option<&Path>) -> PathBuf {
+/// The directory of the records and snapshots. A slurmctld that logs to syslog has no log file.
+pub fn records_directory(settings: &Records, slurmctld_log: Option<&Path>) -> PathBuf {
     let beside_log = || slurmctld_log.and_then(Path::parent).unwrap_or("/var/log".as_ref()).join("gresgate");
     settings.dir.clone().unwrap_or_else(beside_log)
 }
 
-/// The records' folder of the controller that `slurm_conf` configures. It asks no daemon.
+/// The records' directory of the controller that `slurm_conf` configures. It asks no daemon.
 pub fn find_records(slurm_conf: &Path) -> Result<PathBuf, conf::Error> {
     let conf = Conf::read(slurm_conf)?;
     let path = |key| conf.get(key).map(Path::new);
     let parse = |bytes: Vec<u8>| Policy::parse(POLICY, &bytes).ok();
-    let last_good = || parse(conf::load_file(&state_folder(path("StateSaveLocation")).join(POLICY)).ok()?);
+    let last_good = || parse(conf::load_file(&state_directory(path("StateSaveLocation")).join(POLICY)).ok()?);
     let policy = match conf::load_file(&slurm_conf.with_file_name(POLICY)) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
         found => found.ok().and_then(parse).or_else(last_good),
     };
-    Ok(records_folder(&policy.unwrap_or_else(Policy::builtin).settings.records, path("SlurmctldLogFile")))
+    Ok(records_directory(&policy.unwrap_or_else(Policy::builtin).settings.records, path("SlurmctldLogFile")))
 }
 
 #[cfg(test)]
@@ -46,7 +46,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let at = |name| root.path().join(name);
         let found = || find_records(&at("slurm.conf")).unwrap();
-        let naming = |folder| format!("version = 1\n[records]\ndir = \"{folder}\"\n");
+        let naming = |directory| format!("version = 1\n[records]\ndir = \"{directory}\"\n");
         let conf = format!("SlurmctldLogFile=/logs/ctld.log\nStateSaveLocation={}\n", root.path().display());
         fs::write(at("slurm.conf"), conf).unwrap();
         fs::create_dir(at("gresgate")).unwrap();

@@ -1,4 +1,4 @@
-//! `cluster.json` in the state folder: the last Cluster, for a restart.
+//! `cluster.json` in the state directory: the last Cluster, for a restart.
 
 use serde::{Deserialize, Serialize};
 

@@ -87,9 +87,9 @@ pub struct Bucket {
 }
 
 impl Status {
-    /// The status in the records' folder. An error names the file.
-    pub fn read(folder: &Path) -> io::Result<Self> {
-        let path = folder.join(FILE);
+    /// The status in the records' directory. An error names the file.
+    pub fn read(directory: &Path) -> io::Result<Self> {
+        let path = directory.join(FILE);
         let read = conf::load_file(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         read.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
     }
@@ -129,11 +129,11 @@ mod tests {
 
     #[test]
     fn a_status_is_read_as_it_was_written() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let status = Status { dropped: 3, ..Status::default() };
         let text = serde_json::to_string(&status).unwrap();
         assert!(text.starts_with(r#"{"event":"status","v":1,"time":"#), "{text}");
-        std::fs::write(folder.path().join(FILE), text).unwrap();
-        assert_eq!(Status::read(folder.path()).unwrap(), status);
+        std::fs::write(directory.path().join(FILE), text).unwrap();
+        assert_eq!(Status::read(directory.path()).unwrap(), status);
     }
 }

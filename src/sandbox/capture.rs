@@ -44,7 +44,7 @@ pub struct Answer {
 
 pub struct Capture {
     sandbox: Sandbox,
-    /// Where the clients run, if not in our own folder.
+    /// Where the clients run, if not in our own directory.
     work_dir: Option<PathBuf>,
     pub cluster: Rc<Cluster>,
 }
@@ -129,8 +129,8 @@ impl Capture {
         };
         let stderr = self.sandbox.path("log/client.err");
         command.env("SLURM_CONF", self.sandbox.path("client.conf"));
-        if let Some(folder) = &self.work_dir {
-            command.current_dir(folder);
+        if let Some(directory) = &self.work_dir {
+            command.current_dir(directory);
         }
         command.stdin(File::open(self.sandbox.path("empty.sh"))?).stdout(Stdio::piped());
         let mut client = command.stderr(File::create(&stderr)?).spawn()?;

@@ -10,7 +10,7 @@ use super::ports::Ports;
 use super::{Error, Result};
 use crate::hostlist::HostList;
 
-/// In every text, `@DIR@` stands for the sandbox's folder.
+/// In every text, `@DIR@` stands for the sandbox's directory.
 #[derive(Clone, Debug)]
 pub struct Spec {
     /// `NodeName` and `PartitionName` lines, without addresses or ports.
@@ -53,8 +53,11 @@ Name=gpu Type=h100 File=@DIR@/dev/nvidia[2-3]
 ";
 
 /// Both settings keep slurmd away from the machine's cgroups: version 1 starts without touching them.
-const CGROUP: &str =
-    if cfg!(slurm_since = "24.05") { "CgroupPlugin=disabled\n" } else { "CgroupPlugin=cgroup/v1\n" };
+const CGROUP: &str = if crate::slurm::release::CGROUPS_CAN_BE_DISABLED {
+    "CgroupPlugin=disabled\n"
+} else {
+    "CgroupPlugin=cgroup/v1\n"
+};
 
 const SETTINGS: &str = "\
 ClusterName=sandbox

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::installation::program;
-use super::keeper::Launch;
+use super::supervisor::Launch;
 use super::{Error, Result, Sandbox};
 
 /// How long a daemon may take to start or stop on a very busy machine.
@@ -65,7 +65,7 @@ impl Sandbox {
                 ("slurmd", vec!["-D".into(), "-N".into(), name.clone()])
             }
         };
-        let pid = self.keeper.launch(&Launch {
+        let pid = self.supervisor.launch(&Launch {
             program: program(name)?,
             arguments: own.into_iter().chain(arguments.iter().map(ToString::to_string)).collect(),
             environment: self.environment(),
@@ -98,7 +98,7 @@ impl Sandbox {
 
     /// `None` unless the daemon is running.
     pub fn pid(&self, daemon: &Daemon) -> Option<Pid> {
-        self.started.get(daemon).copied().filter(|&pid| self.keeper.runs(pid))
+        self.started.get(daemon).copied().filter(|&pid| self.supervisor.runs(pid))
     }
 
     fn await_ready(&self, daemon: &Daemon, ready: impl Fn() -> bool) -> Result<()> {

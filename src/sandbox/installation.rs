@@ -46,28 +46,29 @@ impl Installation {
     }
 }
 
-/// Where the library may lie in a site's own plugin folders, or in Slurm's.
+/// Where the library may lie in a site's own plugin directories, or in Slurm's.
 fn installed_libraries(plugin_dir: &Path) -> Vec<PathBuf> {
     let site = Conf::read(&find_slurm_conf()).unwrap_or_default();
-    let folders = site.get("PluginDir").into_iter().flat_map(env::split_paths).chain([plugin_dir.into()]);
-    folders.flat_map(|folder| ROLE_FILES.map(|name| folder.join(name))).collect()
+    let directories = site.get("PluginDir").into_iter().flat_map(env::split_paths).chain([plugin_dir.into()]);
+    directories.flat_map(|directory| ROLE_FILES.map(|name| directory.join(name))).collect()
 }
 
-/// The folder in which the installed Slurm looks for plugins by default.
+/// The directory in which the installed Slurm looks for plugins by default.
 pub fn plugin_dir() -> Option<PathBuf> {
     let slurm = ["slurmctld", "slurmd", "sbatch"].iter().find_map(|name| program(name).ok())?;
     let prefix = glob::Pattern::escape(slurm.canonicalize().ok()?.ancestors().nth(2)?.to_str()?);
-    let patterns = ["lib*/slurm*", "lib/*/slurm*"].map(|folder| format!("{prefix}/{folder}/auth_munge.so"));
+    let patterns =
+        ["lib*/slurm*", "lib/*/slurm*"].map(|directory| format!("{prefix}/{directory}/auth_munge.so"));
     let plugin = patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten().next()?;
     plugin.parent().map(Path::to_owned)
 }
 
-/// Looks in the `sbin` folders too, which an ordinary user's PATH leaves out.
+/// Looks in the `sbin` directories too, which an ordinary user's PATH leaves out.
 pub fn program(name: &'static str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path)
-        .filter(|folder| folder.is_absolute())
-        .flat_map(|folder| [folder.join(name), folder.with_file_name("sbin").join(name)])
+        .filter(|directory| directory.is_absolute())
+        .flat_map(|directory| [directory.join(name), directory.with_file_name("sbin").join(name)])
         .chain([Path::new("/usr/sbin").join(name)])
         .find(|candidate| candidate.is_file())
         .ok_or(Error::NotInstalled(name, if name == "munged" { "munge" } else { SLURM_PACKAGES }))

@@ -1,17 +1,17 @@
 //! A throwaway real Slurm on loopback, with the plugin loaded and stand-in GPUs.
 //!
 //! A sandbox needs no root and shares nothing with a cluster on the same machine: it has its own
-//! folder, ports, munged and key. Its daemons belong to a [`keeper`] process, which ends them and
-//! removes the folder however the sandbox's owner ends.
+//! directory, ports, munged and key. Its daemons belong to a [`supervisor`] process, which ends them and
+//! removes the directory however the sandbox's owner ends.
 
 pub mod capture;
 mod config;
 mod daemons;
 mod installation;
-pub mod keeper;
 mod ports;
 pub mod processes;
 mod site;
+pub mod supervisor;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -25,8 +25,8 @@ use nix::unistd::Pid;
 pub use config::{Roles, Spec};
 pub use daemons::{Daemon, wait_until};
 pub use installation::{Installation, installed_release, plugin_dir, program};
-use keeper::Keeper;
 use ports::Ports;
+use supervisor::Supervisor;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -61,31 +61,32 @@ const ROLE_FILES: [&str; 3] = ["job_submit_gresgate.so", "cli_filter_gresgate.so
 const PRELOAD: &str = "plugins/loopback.so";
 
 pub struct Sandbox {
-    keeper: Keeper,
+    supervisor: Supervisor,
     ports: Ports,
     installation: Installation,
     started: HashMap<Daemon, Pid>,
 }
 
 impl Sandbox {
-    /// Lays out the folder and starts munged, but neither of Slurm's daemons.
+    /// Lays out the directory and starts munged, but neither of Slurm's daemons.
     pub fn create(spec: &Spec, installation: Installation) -> Result<Self> {
-        let keeper = Keeper::start(&installation.command)?;
-        let mut sandbox = Self { keeper, ports: Ports::reserve()?, installation, started: HashMap::new() };
+        let supervisor = Supervisor::start(&installation.command)?;
+        let mut sandbox =
+            Self { supervisor, ports: Ports::reserve()?, installation, started: HashMap::new() };
         sandbox.lay_out(spec)?;
         sandbox.start(&Daemon::Munge)?;
         Ok(sandbox)
     }
 
     pub fn dir(&self) -> &Path {
-        self.keeper.dir()
+        self.supervisor.dir()
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir().join(name)
     }
 
-    /// Writes a file, with `@DIR@` in it replaced by the sandbox's folder.
+    /// Writes a file, with `@DIR@` in it replaced by the sandbox's directory.
     pub fn write(&self, name: &str, text: &str) -> io::Result<()> {
         self.write_bytes(name, text.replace("@DIR@", &self.dir().to_string_lossy()).as_bytes())
     }
@@ -110,8 +111,8 @@ impl Sandbox {
     }
 
     fn lay_out(&mut self, spec: &Spec) -> Result<()> {
-        for folder in ["log", "plugins", "run", "spool", "state"] {
-            fs::create_dir(self.path(folder))?;
+        for directory in ["log", "plugins", "run", "spool", "state"] {
+            fs::create_dir(self.path(directory))?;
         }
         self.link_plugin(spec.shared)?;
         self.write_bytes(PRELOAD, include_bytes!(concat!(env!("OUT_DIR"), "/loopback.so")))?;
@@ -139,7 +140,7 @@ impl Sandbox {
         ROLE_FILES.iter().try_for_each(|name| symlink(&library, self.path("plugins").join(name)))
     }
 
-    /// The path of `name`, once the folders above it exist.
+    /// The path of `name`, once the directories above it exist.
     fn prepare(&self, name: &str) -> io::Result<PathBuf> {
         let path = self.path(name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -7,6 +7,7 @@ use std::ffi::c_char;
 use std::fmt::Display;
 
 use super::{sys, text};
+use crate::os::panic;
 use crate::printable;
 
 pub fn error(message: impl Display) {
@@ -15,6 +16,13 @@ pub fn error(message: impl Display) {
 
 pub fn info(message: impl Display) {
     write(sys::slurm_info(), &message);
+}
+
+/// Runs `work`. If it panics, logs that under `place` and returns `None`.
+pub fn guard<T>(place: &str, work: impl FnOnce() -> T) -> Option<T> {
+    // Logging panics too in a process that lacks Slurm's symbols.
+    let report = |cause| drop(panic::catch(|| error(format_args!("internal error in {place}: {cause}"))));
+    panic::catch(work).map_err(report).ok()
 }
 
 fn write<R>(log: unsafe extern "C" fn(*const c_char, ...) -> R, message: &dyn Display) {

@@ -6,6 +6,7 @@ use std::ptr;
 
 use once_cell::sync::Lazy;
 
+use super::release::PROTOCOL;
 use super::{symbol, sys};
 
 /// The answers that we read, by their numbers in the wire protocol.
@@ -16,17 +17,6 @@ pub enum Kind {
     Partitions = 2010,
     Reservations = 2025,
 }
-
-/// The wire protocol of 22.05 is 38, and each major release adds one.
-pub const PROTOCOL: u16 = (38
-    + cfg!(slurm_since = "23.02") as u16
-    + cfg!(slurm_since = "23.11") as u16
-    + cfg!(slurm_since = "24.05") as u16
-    + cfg!(slurm_since = "24.11") as u16
-    + cfg!(slurm_since = "25.05") as u16
-    + cfg!(slurm_since = "25.11") as u16
-    + cfg!(slurm_since = "26.05") as u16)
-    << 8;
 
 /// Whom the answers are packed for, and how, so that nothing is hidden.
 pub const ROOT: u32 = 0;

@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// A folder for `GRESGATE_SYSROOT`.
+/// A directory for `GRESGATE_SYSROOT`.
 pub struct Machine(pub PathBuf);
 
 impl Machine {
@@ -63,8 +63,8 @@ impl Machine {
             format!("config 1\nmonitor 2\n{}", table.collect::<String>()),
         );
         let (cap, mut files) = (cap(minor, instance), format!("{}/dev/nvidia{minor}", self.0.display()));
-        for (folder, cap) in [(format!("gi{instance}"), cap), (format!("gi{instance}/ci0"), cap + 1)] {
-            let access = format!("proc/driver/nvidia/capabilities/gpu{minor}/mig/{folder}/access");
+        for (directory, cap) in [(format!("gi{instance}"), cap), (format!("gi{instance}/ci0"), cap + 1)] {
+            let access = format!("proc/driver/nvidia/capabilities/gpu{minor}/mig/{directory}/access");
             self.write(
                 &access,
                 format!("DeviceFileMinor: {cap}\nDeviceFileMode: 292\nDeviceFileModify: 1\n"),

@@ -67,8 +67,8 @@ fn a_backup_writes_nothing_until_it_takes_over() {
 #[test]
 fn an_ordinary_slurm_user_needs_nothing_more() {
     let lab = Lab::builder().conf("SlurmUser=bob").policy(TWO_GPUS).create();
-    for folder in ["log", "state", "run"] {
-        chown(lab.path(folder), Some(2002), Some(2002)).unwrap();
+    for directory in ["log", "state", "run"] {
+        chown(lab.path(directory), Some(2002), Some(2002)).unwrap();
     }
     lab.start_controller();
     let job = lab.user("alice").sbatch("--hold --gres=gpu:1").job_id();

@@ -48,10 +48,10 @@ when = 'job.name == "tried"'
 deny = "Not yet."
 "#;
 
-/// Waits until the status in `folder` is as `wanted`.
+/// Waits until the status in `directory` is as `wanted`.
 #[track_caller]
-pub fn wait_status(lab: &Lab, folder: &str, wanted: impl Fn(&Status) -> bool) -> Status {
-    wait_for("the status", || Status::read(&lab.path(folder)).ok().filter(&wanted))
+pub fn wait_status(lab: &Lab, directory: &str, wanted: impl Fn(&Status) -> bool) -> Status {
+    wait_for("the status", || Status::read(&lab.path(directory)).ok().filter(&wanted))
 }
 
 /// Stops the controller, and judges each of its records again by the policy on disk.

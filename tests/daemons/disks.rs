@@ -12,7 +12,7 @@ use gresgate::record::log::{Reader, with_rotated};
 use crate::decisions::{TWO_GPUS, wait_status};
 use crate::support::{DECISIONS, Lab, Ran, wait_until};
 
-/// A file system on the folder `disk`, which only this run of the tests can see.
+/// A file system on the directory `disk`, which only this run of the tests can see.
 pub struct Disk {
     path: PathBuf,
     fuse: Option<File>,

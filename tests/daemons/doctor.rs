@@ -46,11 +46,15 @@ fn each_role_that_is_not_configured_comes_with_its_line() {
 }
 
 #[test]
-fn the_node_role_needs_its_flag_its_arguments_and_its_folder() {
+fn the_node_role_needs_its_flag_its_arguments_and_its_directory() {
     let arguments = "log_dir=@DIR@/slurm.conf/%n on_mismatch=explode";
     let lab = Lab::builder().conf("PrologFlags=Serial").plugstack(arguments).create();
-    let phrases =
-        ["on_mismatch=explode", "PrologFlags=Serial,Alloc", "start or restart slurmctld", "is not a folder"];
+    let phrases = [
+        "on_mismatch=explode",
+        "PrologFlags=Serial,Alloc",
+        "start or restart slurmctld",
+        "is not a directory",
+    ];
     assert_faults(&lab, &["node-role", "prolog-flags", "controller", "folders"], &phrases);
 }
 
@@ -82,7 +86,7 @@ fn a_broken_policy_is_not_the_one_in_force() {
     assert_faults(&lab, &["policy", "policy-in-force"], &["gresgate.toml:3:", "not the one in force"]);
     // The controller is given a moment to load a policy that was only just saved.
     lab.write("gresgate.toml", "version = 1\n");
-    wait_until("the mended policy", || faults(&lab, "root").0.is_empty());
+    wait_until("the fixed policy", || faults(&lab, "root").0.is_empty());
 }
 
 #[test]
@@ -107,7 +111,7 @@ fn dropped_records_are_reported() {
 }
 
 #[test]
-fn a_folder_is_judged_for_slurm_user_and_not_for_the_caller() {
+fn a_directory_is_judged_for_slurm_user_and_not_for_the_caller() {
     let lab = Lab::builder().conf("SlurmUser=alice").create();
     fs::set_permissions(lab.path("state"), Permissions::from_mode(0o777)).unwrap();
     assert_faults(

@@ -86,7 +86,7 @@ fn a_broken_policy_leaves_the_last_good_one_in_force() {
     assert!(!allows(&lab, 3));
 
     lab.write("gresgate.toml", &TWO_GPUS.replace('2', "3"));
-    wait_until("the mended policy", || allows(&lab, 3));
+    wait_until("the fixed policy", || allows(&lab, 3));
     wait_status(&lab, "log/gresgate", |status| status.policy.errors.is_empty());
     let mut kept: Vec<_> =
         fs::read_dir(lab.path("state/gresgate")).unwrap().map(|file| file.unwrap().file_name()).collect();

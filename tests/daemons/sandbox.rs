@@ -69,7 +69,7 @@ fn sigkill_leaves_nothing_behind() {
     let (mut sandbox, dir, pids) = busy_sandbox(&lab);
     killpg(Pid::from_raw(sandbox.id().cast_signed()), Signal::SIGKILL).unwrap();
     sandbox.wait().unwrap();
-    wait_until("the keeper to clean up", || {
+    wait_until("the supervisor to clean up", || {
         !dir.exists() && !pids.iter().any(|&pid| kill(pid, None).is_ok())
     });
 }
@@ -99,7 +99,7 @@ fn a_command_that_cannot_run_is_named() {
         .says("no-such-program");
 }
 
-/// A sandbox with a running job, its folder, and the ids of its daemons and of the job's script.
+/// A sandbox with a running job, its directory, and the ids of its daemons and of the job's script.
 fn busy_sandbox(lab: &Lab) -> (Child, PathBuf, Vec<Pid>) {
     let script = "cd $GRESGATE_SANDBOX; sbatch -Q --wrap 'echo $$ >run/job.pid; sleep 999'; \
                   until [ -s run/job.pid ]; do sleep 0.1; done; pwd; sleep 999";

@@ -52,7 +52,7 @@ fn soak() {
     let lab = lab.conf("MaxJobCount=200000").start();
     fs::copy(built("SOAK_CLIENT"), lab.path("client")).unwrap();
     let mut soak = Soak { lab, reigns: Vec::new(), slowest_reload: Duration::ZERO };
-    soak.mend();
+    soak.fix();
     let began = Instant::now();
     let refusal = soak.calm(requests / 2);
     soak.rough(requests - requests / 2, refusal);
@@ -128,7 +128,7 @@ impl Soak {
 
     fn churn(&mut self) {
         self.damage();
-        self.mend();
+        self.fix();
         thread::sleep(Duration::from_secs(1));
     }
 
@@ -139,7 +139,7 @@ impl Soak {
     }
 
     /// Writes a new policy in place, and waits until it is in force.
-    fn mend(&mut self) {
+    fn fix(&mut self) {
         let (number, limit) = (self.reigns.len(), 2 + self.reigns.len() as u64 % 2);
         // Every other pair of policies lets submissions take the shortcut.
         let (owner, measure) =

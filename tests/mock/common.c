@@ -197,10 +197,10 @@ void on_threads(void (*work)(int))
 int threads_running(void)
 {
 	int entries = 0;
-	DIR *folder = opendir("/proc/self/task");
-	for (struct dirent *entry; (entry = readdir(folder));)
+	DIR *directory = opendir("/proc/self/task");
+	for (struct dirent *entry; (entry = readdir(directory));)
 		entries += entry->d_name[0] != '.';
-	closedir(folder);
+	closedir(directory);
 	return entries;
 }
 

@@ -103,7 +103,7 @@ static void recorded_jobs(void)
 	CHECK(decide(job("caf\xe9 %s \"x\"\n", 2, NO_VAL, GPU "a100:2"), NULL, USER) == SLURM_SUCCESS);
 }
 
-/* The rules of gresgate.toml in this folder. */
+/* The rules of gresgate.toml in this directory. */
 static void site_rules(void)
 {
 	CHECK(decide(job("greedy", 1, 1, GPU "h100:2"), NULL, USER) == ESLURM_INVALID_GRES);

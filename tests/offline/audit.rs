@@ -17,8 +17,8 @@ fn grant(job: u32, node: &str, verdict: &str) -> String {
 }
 
 fn logs() -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name: &str| folder.path().join(name);
+    let directory = tempfile::tempdir().unwrap();
+    let path = |name: &str| directory.path().join(name);
     ["n1", "n2"].iter().for_each(|node| fs::create_dir(path(node)).unwrap());
     let mut oldest =
         GzEncoder::new(fs::File::create(path("n1/grants.jsonl.2.gz")).unwrap(), Default::default());
@@ -31,17 +31,17 @@ fn logs() -> tempfile::TempDir {
     )
     .unwrap();
     fs::write(path("n2/grants.jsonl"), grant(5, "n2", "missing")).unwrap();
-    folder
+    directory
 }
 
-fn audit(folder: &Path, arguments: &str) -> Output {
+fn audit(directory: &Path, arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gresgate"));
-    command.arg("audit").args(arguments.split(' ')).current_dir(folder).env("TZ", "UTC").output().unwrap()
+    command.arg("audit").args(arguments.split(' ')).current_dir(directory).env("TZ", "UTC").output().unwrap()
 }
 
 #[test]
 fn filters_choose_among_rotated_logs() {
-    let folder = logs();
+    let directory = logs();
     for (arguments, jobs) in [
         (".", vec![1, 2, 5]),
         ("n1/grants.jsonl n1/grants.jsonl.1", vec![1, 2]),
@@ -54,7 +54,7 @@ fn filters_choose_among_rotated_logs() {
         (". --since 2026-03-02T13:00:01+01:00", vec![5]),
         (". --until 100y", vec![]),
     ] {
-        let output = audit(folder.path(), &format!("--json {arguments}"));
+        let output = audit(directory.path(), &format!("--json {arguments}"));
         let found: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(
             found.iter().map(|record| record["job_id"].clone()).collect::<Vec<_>>(),
@@ -74,16 +74,16 @@ fn a_finding_says_who_where_and_when() {
 
 #[test]
 fn what_is_no_grant_log_is_not_a_clean_audit() {
-    let folder = logs();
-    fs::write(folder.path().join("other"), "text\n").unwrap();
-    fs::create_dir(folder.path().join("empty")).unwrap();
+    let directory = logs();
+    fs::write(directory.path().join("other"), "text\n").unwrap();
+    fs::create_dir(directory.path().join("empty")).unwrap();
     for (arguments, code, message) in [
         ("other", 1, "no line is a record"),
         ("gone", 1, "gone: No such file"),
         ("empty", 1, "holds no"),
         (". --since soon", 2, "24h"),
     ] {
-        let output = audit(folder.path(), arguments);
+        let output = audit(directory.path(), arguments);
         assert_eq!(output.status.code(), Some(code));
         assert!(String::from_utf8_lossy(&output.stderr).contains(message), "{output:?}");
     }

@@ -12,13 +12,13 @@ const A100: &str = "NVIDIA A100-SXM4-40GB";
 
 struct Node {
     machine: Machine,
-    _folder: TempDir,
+    _directory: TempDir,
 }
 
 /// `@` in `gres_conf` stands for the machine's `/dev`.
 fn node(gres: &str, gres_conf: &str) -> Node {
-    let folder = tempfile::tempdir().unwrap();
-    let node = Node { machine: Machine::new(folder.path()), _folder: folder };
+    let directory = tempfile::tempdir().unwrap();
+    let node = Node { machine: Machine::new(directory.path()), _directory: directory };
     node.configure(gres, gres_conf);
     node
 }

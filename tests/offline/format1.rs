@@ -1,6 +1,6 @@
 //! What real daemons wrote in format 1, which every later release must read.
 //!
-//! The files in tests/data/format-1 are a promise: when a test here fails, mend the code.
+//! The files in tests/data/format-1 are a promise: when a test here fails, fix the code.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -12,20 +12,20 @@ use tempfile::TempDir;
 /// 1 GB, and ample CPU time for an unoptimised build. Neither depends on how busy the machine is.
 const CAPS: &str = "ulimit -v 1000000; ulimit -t 60";
 
-struct Folder(TempDir);
+struct Directory(TempDir);
 
-impl Folder {
+impl Directory {
     fn with(files: &[(&str, &str)]) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| fs::write(folder.0.path().join(name), text).unwrap());
-        folder
+        let directory = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, text)| fs::write(directory.0.path().join(name), text).unwrap());
+        directory
     }
 
     /// A file of 4 GiB that takes no disk.
     fn with_huge(name: &str) -> Self {
-        let folder = Self::with(&[]);
-        File::create(folder.0.path().join(name)).unwrap().set_len(4 << 30).unwrap();
-        folder
+        let directory = Self::with(&[]);
+        File::create(directory.0.path().join(name)).unwrap().set_len(4 << 30).unwrap();
+        directory
     }
 
     /// `arguments` are for the shell.
@@ -50,19 +50,19 @@ fn numbered(count: usize, text: &str) -> String {
 
 #[test]
 fn node_lists() {
-    let here = Folder::with(&[]);
+    let here = Directory::with(&[]);
     here.refuses("hostlist expand 'n[0-1048576]'", "more than 1048576 hosts");
     here.refuses("hostlist expand 'n[0-18446744073709551615]'", "more than 1048576 hosts");
     here.refuses(&format!("hostlist expand '{}'", "n[0-9]".repeat(100)), "more than 1048576 hosts");
     here.refuses(&format!("hostlist count {}", "n".repeat(1025)), "longer than 1024 bytes");
     here.refuses("hostlist fold </dev/zero", "64 MiB");
-    Folder::with(&[("hosts", &"n,".repeat(1 << 21))])
+    Directory::with(&[("hosts", &"n,".repeat(1 << 21))])
         .refuses("hostlist fold <hosts", "more than 1048576 hosts");
 }
 
 #[test]
 fn gres_counts() {
-    let here = Folder::with(&[]);
+    let here = Directory::with(&[]);
     here.refuses("gres gpu:18446744073709551616", "too large");
     here.refuses("gres gpu:a:18446744073709551615,gpu:b:1", "too large");
     here.refuses(&format!("gres 'gpu:1{}'", "(".repeat(100_000)), "parenthesis");
@@ -70,8 +70,8 @@ fn gres_counts() {
 
 #[test]
 fn slurms_configuration() {
-    let refuses = |files: &[(&str, &str)], cause| Folder::with(files).refuses("devices n1", cause);
-    Folder::with_huge("slurm.conf").refuses("devices n1", "larger than 16 MiB");
+    let refuses = |files: &[(&str, &str)], cause| Directory::with(files).refuses("devices n1", cause);
+    Directory::with_huge("slurm.conf").refuses("devices n1", "larger than 16 MiB");
     refuses(&[("slurm.conf", "Include slurm.conf")], "more than 16 deep");
     refuses(&[("slurm.conf", &numbered(1025, "Key#=1\n"))], "more than 1024 different keys");
     let (top, middle) = ("Include a\n".repeat(10_000), "Include b\n".repeat(10_000));
@@ -85,7 +85,7 @@ fn slurms_configuration() {
 
 #[track_caller]
 fn policy_is_refused(text: &str, cause: &str) {
-    Folder::with(&[("gresgate.toml", &format!("version = 1\n{text}"))]).refuses("check", cause);
+    Directory::with(&[("gresgate.toml", &format!("version = 1\n{text}"))]).refuses("check", cause);
 }
 
 fn rule(when: &str) -> String {
@@ -94,7 +94,7 @@ fn rule(when: &str) -> String {
 
 #[test]
 fn the_size_of_a_policy() {
-    Folder::with_huge("gresgate.toml").refuses("check", "at most 1048576 bytes");
+    Directory::with_huge("gresgate.toml").refuses("check", "at most 1048576 bytes");
     policy_is_refused(&numbered(1001, &rule("job.exclusive")), "at most 1000 rules");
     policy_is_refused(&"[[test]]\nsbatch = ''\nexpect = 'accept'\n".repeat(2001), "at most 2000 tests");
     policy_is_refused(
@@ -140,15 +140,15 @@ fn a_policy_that_doubles_its_values() {
 #[test]
 fn records() {
     let too_long = "longer than 8388608 bytes";
-    Folder::with_huge("grants.jsonl").refuses("audit grants.jsonl", too_long);
-    Folder::with_huge("statistics.json").refuses("diag --dir .", "268435456");
+    Directory::with_huge("grants.jsonl").refuses("audit grants.jsonl", too_long);
+    Directory::with_huge("statistics.json").refuses("diag --dir .", "268435456");
     let nested = format!("{{\"v\":1,\"x\":{}{}}}\n", "[".repeat(1_000_000), "]".repeat(1_000_000));
-    Folder::with(&[("grants.jsonl", &nested)]).refuses("audit grants.jsonl", "not a record");
+    Directory::with(&[("grants.jsonl", &nested)]).refuses("audit grants.jsonl", "not a record");
 
     // One line of 1.2 GB, from 1 MB of file.
     let mut member = GzEncoder::new(Vec::new(), Compression::default());
     member.write_all(&vec![b'x'; 1 << 20]).unwrap();
-    let here = Folder::with(&[]);
+    let here = Directory::with(&[]);
     fs::write(here.0.path().join("grants.gz"), member.finish().unwrap().repeat(1200)).unwrap();
     here.refuses("audit grants.gz", too_long);
 }

@@ -10,14 +10,14 @@ use tempfile::TempDir;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock");
 
-/// A folder that is laid out as the mock's slurm.conf says.
+/// A directory that is laid out as the mock's slurm.conf says.
 struct Site(TempDir);
 
 impl Site {
     fn new() -> Self {
         let site = Self(tempfile::tempdir().unwrap());
-        for folder in ["log", "state", "spool", "dev", "include"] {
-            fs::create_dir(site.path(folder)).unwrap();
+        for directory in ["log", "state", "spool", "dev", "include"] {
+            fs::create_dir(site.path(directory)).unwrap();
         }
         site.write(
             "slurm.conf",
@@ -36,7 +36,7 @@ impl Site {
     }
 
     fn build(&self, sources: &[&str]) {
-        // Only `slurm/`: the folder around it may hold another system's libc.
+        // Only `slurm/`: the directory around it may hold another system's libc.
         symlink(Path::new(env!("GRESGATE_SLURM_INCLUDE")).join("slurm"), self.path("include/slurm")).unwrap();
         let target = env!("GRESGATE_TARGET");
         let mut compiler = cc::Build::new();

@@ -64,14 +64,14 @@ fn log(policy: &str, requests: impl IntoIterator<Item = (Submission, Facts)>) ->
 }
 
 fn replay(policy: &str, logs: &[(&str, &[u8])], arguments: &[&str]) -> Output {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("new.toml"), policy).unwrap();
-    logs.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("new.toml"), policy).unwrap();
+    logs.iter().for_each(|(name, bytes)| fs::write(directory.path().join(name), bytes).unwrap());
     let mut command = Command::new(env!("CARGO_BIN_EXE_gresgate"));
     command
         .args(["replay", "--policy", "new.toml"])
         .args(arguments)
-        .current_dir(folder.path())
+        .current_dir(directory.path())
         .output()
         .unwrap()
 }

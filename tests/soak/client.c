@@ -43,7 +43,7 @@ static int submit(char *gpus, int for_queue, uint32_t *job)
 	request.name = "soak";
 	request.user_id = getuid();
 	request.group_id = getgid();
-	request.work_dir = "/a/folder/whose/name/is/too/long/to/be/kept/inline";
+	request.work_dir = "/a/directory/whose/name/is/too/long/to/be/kept/inline";
 	request.script = "#!/bin/sh\n";
 	request.environment = environment;
 	request.env_size = 1;

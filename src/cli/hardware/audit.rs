@@ -22,7 +22,7 @@ const NAMED_FAULTS: u64 = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Grant logs, or folders that hold them; rotated files are read too
+    /// Grant logs, or directories that hold them; rotated files are read too
     /// [default: the log_dir of plugstack.conf, and a look at this machine's GPUs now]
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
@@ -141,15 +141,15 @@ impl Tally {
 fn of_this_cluster() -> Result<(Vec<PathBuf>, Vec<Record>)> {
     let reports = Reports::open()?;
     let nodes = reports.survey.conf.nodes().flat_map(|entry| expand(&entry, "NodeName"));
-    let folders: BTreeSet<_> = nodes.map(|node| reports.site(&node).log_dir).collect();
+    let directories: BTreeSet<_> = nodes.map(|node| reports.site(&node).log_dir).collect();
     let has_log = |log: &PathBuf| with_rotated(log).iter().any(|file| file.try_exists().unwrap_or(true));
-    let logs: Vec<_> = folders.iter().map(|folder| folder.join(FILE)).filter(has_log).collect();
+    let logs: Vec<_> = directories.iter().map(|directory| directory.join(FILE)).filter(has_log).collect();
     let now = |node: &String| Ok(Record::now(node, Event::Node(reports.look(node)?)));
     let now = reports.local.iter().map(now).collect::<Result<Vec<_>>>()?;
     if logs.is_empty() {
         let absent = format!(
             "there is no {}",
-            folders.first().map_or(FILE.into(), |folder| folder.join(FILE)).display()
+            directories.first().map_or(FILE.into(), |directory| directory.join(FILE)).display()
         );
         if now.is_empty() {
             return Err(format!("{absent}\nhelp: name the logs, or run this on a node").into());
@@ -163,22 +163,24 @@ fn of_this_cluster() -> Result<(Vec<PathBuf>, Vec<Record>)> {
 fn files(logs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for log in logs {
-        files.extend(if log.is_dir() { in_folder(log)? } else { with_rotated(log) });
+        files.extend(if log.is_dir() { in_directory(log)? } else { with_rotated(log) });
     }
     let mut seen = BTreeSet::new();
     files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
     Ok(files)
 }
 
-/// The log in `folder`, and those in a folder for each node below it.
-fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+/// The log in `directory`, and those in a directory for each node below it.
+fn in_directory(directory: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(directory).map_err(|error| format!("{}: {error}", directory.display()))?;
     let below: BTreeSet<_> =
         entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-    let logs =
-        [folder.to_owned()].into_iter().chain(below).flat_map(|folder| with_rotated(&folder.join(FILE)));
+    let logs = [directory.to_owned()]
+        .into_iter()
+        .chain(below)
+        .flat_map(|directory| with_rotated(&directory.join(FILE)));
     let files: Vec<_> = logs.filter(|file| file.try_exists().unwrap_or(true)).collect();
-    if files.is_empty() { Err(format!("{} holds no {FILE}", folder.display()).into()) } else { Ok(files) }
+    if files.is_empty() { Err(format!("{} holds no {FILE}", directory.display()).into()) } else { Ok(files) }
 }
 
 fn moment(text: &str) -> std::result::Result<Timestamp, &'static str> {

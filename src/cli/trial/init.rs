@@ -156,7 +156,7 @@ fn models(places: &[Place]) -> String {
     )
 }
 
-/// Where `make install` puts the schema, from the command's folder.
+/// Where `make install` puts the schema, from the command's directory.
 const SCHEMA: &str = "../share/gresgate/gresgate.schema.json";
 
 const TAIL: &str = r#"

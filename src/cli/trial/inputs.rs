@@ -52,8 +52,8 @@ pub fn has_site() -> bool {
     find_slurm_conf().is_file()
 }
 
-/// The folder of the controller's records.
+/// The directory of the controller's records.
 pub fn records(named: Option<&Path>, slurm_conf: Option<&Path>) -> Result<PathBuf> {
     let slurm_conf = slurm_conf.map_or_else(find_slurm_conf, Path::to_owned);
-    Ok(named.map_or_else(|| place::find_records(&slurm_conf), |folder| Ok(folder.to_owned()))?)
+    Ok(named.map_or_else(|| place::find_records(&slurm_conf), |directory| Ok(directory.to_owned()))?)
 }

@@ -5,17 +5,17 @@ mod explain;
 mod init;
 mod inputs;
 mod options;
-mod persona;
 mod replay;
 mod sandbox;
-mod stage;
+mod simulate;
 mod test;
+mod test_user;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::policy;
-use crate::sandbox::keeper;
+use crate::sandbox::supervisor;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -29,8 +29,8 @@ pub enum Command {
     Sandbox(sandbox::Arguments),
     /// Print the JSON Schema of a policy, for editors
     Schema,
-    #[command(name = keeper::SUBCOMMAND, hide = true)]
-    Keeper,
+    #[command(name = supervisor::SUBCOMMAND, hide = true)]
+    Supervisor,
 }
 
 impl Command {
@@ -46,7 +46,7 @@ impl Command {
                 writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&policy::schema())?)?;
                 Ok(ExitCode::SUCCESS)
             }
-            Self::Keeper => Ok(keeper::serve().map(|()| ExitCode::SUCCESS)?),
+            Self::Supervisor => Ok(supervisor::serve().map(|()| ExitCode::SUCCESS)?),
         }
     }
 }

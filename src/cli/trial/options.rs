@@ -14,7 +14,7 @@ pub struct Change {
     pub after: Option<String>,
 }
 
-/// The options that the user gave, but for the job's folder.
+/// The options that the user gave, but for the job's directory.
 pub fn options(job: &Job) -> Vec<String> {
     let given = (Fields::all() - Field::WorkDir).into_iter().filter(|&field| job.given(field));
     let mut options: Vec<_> = given.filter_map(|field| option(job, field)).collect();

@@ -22,7 +22,7 @@ use crate::sandbox::{Daemon, Installation, Sandbox, Spec, processes};
 ///
 /// The cluster has the nodes n1 and n2, each with two a100 and two h100 as stand-ins. It listens on
 /// loopback only, needs no root, and is gone when the command ends. GRESGATE_SANDBOX names its
-/// folder, which holds slurm.conf, gresgate.toml and log/.
+/// directory, which holds slurm.conf, gresgate.toml and log/.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The policy to load; its rules then apply to you, though you are the sandbox's SlurmUser
@@ -105,7 +105,7 @@ fn adapted_policy(path: &Path) -> Result<String, Box<dyn Error>> {
     let mut policy: toml::Table = String::from_utf8_lossy(&fs::read(path)?).parse()?;
     // The caller is the sandbox's SlurmUser, whom no rule would otherwise reach.
     policy.insert("exempt_root".into(), false.into());
-    // That folder is the real controller's.
+    // That directory is the real controller's.
     policy.get_mut("records").and_then(|records| records.as_table_mut()?.remove("dir"));
     Ok(policy.to_string())
 }
@@ -114,6 +114,6 @@ fn adapted_policy(path: &Path) -> Result<String, Box<dyn Error>> {
 fn path_with_this_command() -> Result<OsString, Box<dyn Error>> {
     let here = env::current_exe()?.parent().map(PathBuf::from);
     let path = env::var_os("PATH").unwrap_or_default();
-    let absent = here.filter(|here| env::split_paths(&path).all(|folder| folder != *here));
+    let absent = here.filter(|here| env::split_paths(&path).all(|directory| directory != *here));
     Ok(env::join_paths(absent.into_iter().chain(env::split_paths(&path)))?)
 }

@@ -38,13 +38,13 @@ impl Command {
 
 #[derive(clap::Args)]
 struct Records {
-    /// The folder of the controller's records [default: as slurm.conf and the policy say]
+    /// The directory of the controller's records [default: as slurm.conf and the policy say]
     #[arg(long)]
     dir: Option<PathBuf>,
 }
 
 impl Records {
-    fn folder(&self) -> Result<PathBuf, Box<dyn Error>> {
+    fn directory(&self) -> Result<PathBuf, Box<dyn Error>> {
         match &self.dir {
             Some(dir) => Ok(dir.clone()),
             None => Ok(place::find_records(&query::slurm_conf_path()?)?),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::Taken;
-use crate::record::log::{Folder, Version};
+use crate::record::log::{Directory, Version};
 use crate::record::snapshot::{Process, Snapshot, StatisticsSnapshot};
 
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn write(&mut self, taken: Taken, dir: &Path) -> io::Result<()> {
-        let folder = Folder::create(dir)?;
+        let directory = Directory::create(dir)?;
         let Taken { time, at, statistics, queue_polling, queue } = taken;
         let (controller, history) = match self.last.take() {
             Some((then, mut last)) => {
@@ -24,13 +24,13 @@ impl Keeper {
             }
             None => {
                 // A damaged file is no reason to stop writing.
-                let earlier = StatisticsSnapshot::read(&folder).ok().flatten();
+                let earlier = StatisticsSnapshot::read(&directory).ok().flatten();
                 (Process::this(), earlier.map(|earlier| earlier.history).unwrap_or_default())
             }
         };
         let snapshot =
             StatisticsSnapshot { v: Version, time, controller, statistics, queue_polling, history };
-        let queue_written = queue.map_or(Ok(()), |queue| queue.write(&folder));
-        self.last.insert((at, snapshot)).1.write(&folder).and(queue_written)
+        let queue_written = queue.map_or(Ok(()), |queue| queue.write(&directory));
+        self.last.insert((at, snapshot)).1.write(&directory).and(queue_written)
     }
 }

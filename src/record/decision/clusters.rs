@@ -5,9 +5,9 @@ use std::{fs, io};
 
 use crate::cluster::{Cluster, Text};
 use crate::conf;
-use crate::record::log::Folder;
+use crate::record::log::Directory;
 
-const FOLDER: &str = "clusters";
+const DIRECTORY: &str = "clusters";
 
 /// How many copies are kept.
 const KEPT: usize = 64;
@@ -17,11 +17,11 @@ pub fn cluster_id(cluster: &Cluster) -> Text {
     crate::digest(&serde_json::to_vec(cluster).unwrap_or_default(), 16).into()
 }
 
-/// Saves a copy of `cluster` in the records' folder, and removes the oldest copies.
+/// Saves a copy of `cluster` in the records' directory, and removes the oldest copies.
 pub fn keep_cluster(records: &Path, id: &str, cluster: &Cluster) -> io::Result<()> {
-    let path = records.join(FOLDER);
-    let folder = Folder::create(&path)?;
-    folder.replace(&format!("{id}.json"), &serde_json::to_vec(cluster)?)?;
+    let path = records.join(DIRECTORY);
+    let directory = Directory::create(&path)?;
+    directory.replace(&format!("{id}.json"), &serde_json::to_vec(cluster)?)?;
     let mut copies: Vec<_> = (fs::read_dir(&path)?.flatten())
         .filter_map(|entry| {
             Some((entry.metadata().ok()?.modified().ok()?, entry.file_name().into_string().ok()?))
@@ -29,12 +29,12 @@ pub fn keep_cluster(records: &Path, id: &str, cluster: &Cluster) -> io::Result<(
         .filter(|(_, name)| name.strip_suffix(".json").is_some_and(|other| other != id && is_id(other)))
         .collect();
     copies.sort();
-    copies.iter().rev().skip(KEPT - 1).try_for_each(|(_, name)| folder.remove(name))
+    copies.iter().rev().skip(KEPT - 1).try_for_each(|(_, name)| directory.remove(name))
 }
 
 /// The copy that lies beside the log `log`.
 pub(super) fn find_cluster(log: &Path, id: &str) -> Option<Cluster> {
-    let path = is_id(id).then(|| log.with_file_name(FOLDER).join(format!("{id}.json")))?;
+    let path = is_id(id).then(|| log.with_file_name(DIRECTORY).join(format!("{id}.json")))?;
     serde_json::from_slice(&conf::load_file(&path).ok()?).ok()
 }
 
@@ -55,6 +55,6 @@ mod tests {
             keep_cluster(records.path(), &id, &cluster).unwrap();
             assert_eq!(find_cluster(&records.path().join("log"), &id), Some(cluster));
         }
-        assert_eq!(fs::read_dir(records.path().join(FOLDER)).unwrap().count(), KEPT);
+        assert_eq!(fs::read_dir(records.path().join(DIRECTORY)).unwrap().count(), KEPT);
     }
 }

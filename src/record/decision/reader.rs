@@ -64,11 +64,11 @@ mod tests {
 
     #[test]
     fn a_record_finds_its_cluster_earlier_in_the_log_or_beside_it() {
-        let folder = tempfile::tempdir().unwrap();
-        keep_cluster(folder.path(), &cluster_id(&cluster("beside")), &cluster("beside")).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        keep_cluster(directory.path(), &cluster_id(&cluster("beside")), &cluster("beside")).unwrap();
         let job = Job { name: Some("job".into()), comment: Some("old".into()), ..Job::default() };
         let rewritten = Job { comment: None, qos: Some("new".into()), ..job.clone() };
-        let mut log = Log::new(folder.path(), "log", 1 << 20);
+        let mut log = Log::new(directory.path(), "log", 1 << 20);
         for (name, held) in [("held", true), ("beside", false), ("lost", false), ("held", false)] {
             let (cluster, changed) = (cluster(name), Field::Comment | Field::Qos);
             let mut record = Record::from(Judged {
@@ -88,7 +88,7 @@ mod tests {
             log.append(&record).unwrap();
         }
 
-        let found = Decisions::new(Reader::new(vec![folder.path().join("log")]).unwrap()).map(|found| {
+        let found = Decisions::new(Reader::new(vec![directory.path().join("log")]).unwrap()).map(|found| {
             let (record, cluster) = found.ok()?;
             assert_eq!((&record.job, &record.final_job()), (&job, &rewritten));
             Some(cluster?.name.clone())

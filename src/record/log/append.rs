@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::MAX_LINE_BYTES;
-use super::folder::{Folder, naming};
+use super::directory::{Directory, naming};
 
 /// A log is the live file and this many older ones, `NAME.1` being the newest of those.
 const OLDER_FILES: u64 = 4;
@@ -21,7 +21,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(2);
 
 /// A log of JSON Lines. It keeps no file open, so whatever moves or removes one needs no signal.
 pub struct Log {
-    folder: PathBuf,
+    directory: PathBuf,
     name: OsString,
     file_bytes: u64,
     /// The inode and length of the file as our last append left it.
@@ -29,17 +29,17 @@ pub struct Log {
 }
 
 impl Log {
-    /// The log `name` in `folder`, whose files together hold about `max_bytes`. Touches nothing yet.
-    pub fn new(folder: &Path, name: &str, max_bytes: u64) -> Self {
+    /// The log `name` in `directory`, whose files together hold about `max_bytes`. Touches nothing yet.
+    pub fn new(directory: &Path, name: &str, max_bytes: u64) -> Self {
         Self {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             name: name.into(),
             file_bytes: max_bytes / (OLDER_FILES + 1),
             left: None,
         }
     }
 
-    /// Appends one record, creating the folder and the file as needed.
+    /// Appends one record, creating the directory and the file as needed.
     pub fn append(&mut self, record: &impl Serialize) -> io::Result<()> {
         let mut line = Vec::new();
         Self::encode(record, &mut line)?;
@@ -59,21 +59,21 @@ impl Log {
     /// Appends the encoded lines that `lines` returns, all or none. It is told whether they will
     /// follow those of our last append in the same file, and may be asked twice.
     pub fn append_lines<L: AsRef<[u8]>>(&mut self, lines: impl FnMut(bool) -> L) -> io::Result<()> {
-        let folder = Folder::create(&self.folder)?;
-        self.append_in(&folder, lines).map_err(|error| naming(&self.folder.join(&self.name), error))
+        let directory = Directory::create(&self.directory)?;
+        self.append_in(&directory, lines).map_err(|error| naming(&self.directory.join(&self.name), error))
     }
 
     fn append_in<L: AsRef<[u8]>>(
         &mut self,
-        folder: &Folder,
+        directory: &Directory,
         mut lines: impl FnMut(bool) -> L,
     ) -> io::Result<()> {
         let deadline = Instant::now() + LOCK_WAIT;
         loop {
-            let file = folder.append_to(&self.name)?;
+            let file = directory.append_to(&self.name)?;
             let locked = lock(&file, deadline);
             let patient = locked && Instant::now() < deadline;
-            if patient && !folder.holds(&self.name, &file)? {
+            if patient && !directory.holds(&self.name, &file)? {
                 continue;
             }
             let found = file.metadata()?;
@@ -81,8 +81,8 @@ impl Log {
             let lines = lines(follows);
             let lines = lines.as_ref();
             if locked && found.len() > 0 && found.len() + lines.len() as u64 > self.file_bytes {
-                if folder.holds(&self.name, &file)? {
-                    rotate(folder, &self.name)?;
+                if directory.holds(&self.name, &file)? {
+                    rotate(directory, &self.name)?;
                 }
                 self.left = None;
                 continue;
@@ -120,15 +120,15 @@ fn write(mut file: &File, len: u64, lines: &[u8]) -> io::Result<()> {
     file.write_all(lines)
 }
 
-fn rotate(folder: &Folder, name: &OsStr) -> io::Result<()> {
+fn rotate(directory: &Directory, name: &OsStr) -> io::Result<()> {
     let numbered = |number: u64| OsString::from_iter([name, format!(".{number}").as_ref()]);
     for number in (1..OLDER_FILES).rev() {
-        match folder.rename(&numbered(number), &numbered(number + 1)) {
+        match directory.rename(&numbered(number), &numbered(number + 1)) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => {}
         }
     }
-    folder.rename(name, &numbered(1))
+    directory.rename(name, &numbered(1))
 }
 
 #[cfg(test)]
@@ -139,8 +139,8 @@ mod tests {
     use super::super::{Reader, with_rotated};
     use super::*;
 
-    fn numbers(folder: &Path) -> Vec<u32> {
-        let mut reader = Reader::new(with_rotated(&folder.join("log"))).unwrap();
+    fn numbers(directory: &Path) -> Vec<u32> {
+        let mut reader = Reader::new(with_rotated(&directory.join("log"))).unwrap();
         std::iter::from_fn(|| reader.record()).map(Result::unwrap).collect()
     }
 
@@ -156,42 +156,42 @@ mod tests {
 
     #[test]
     fn the_newest_records_are_kept_under_the_cap() {
-        let folder = tempfile::tempdir().unwrap();
-        let mut log = Log::new(folder.path(), "log", 500);
+        let directory = tempfile::tempdir().unwrap();
+        let mut log = Log::new(directory.path(), "log", 500);
         (1000..2000).for_each(|number| log.append(&number).unwrap());
-        assert_eq!(numbers(folder.path()), Vec::from_iter(1900..2000));
+        assert_eq!(numbers(directory.path()), Vec::from_iter(1900..2000));
     }
 
     #[test]
     fn writers_that_share_a_log_lose_nothing_when_it_rotates() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         thread::scope(|scope| {
             for writer in 0..8 {
-                let mut log = Log::new(folder.path(), "log", 4500);
+                let mut log = Log::new(directory.path(), "log", 4500);
                 scope.spawn(move || (0..100).for_each(|n| log.append(&(1000 + writer * 100 + n)).unwrap()));
             }
         });
-        let mut found = numbers(folder.path());
+        let mut found = numbers(directory.path());
         found.sort_unstable();
         assert_eq!(found, Vec::from_iter(1000..1800));
     }
 
     #[test]
     fn a_torn_line_does_not_swallow_the_next() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("log"), "1\n{\"to").unwrap();
-        Log::new(folder.path(), "log", 1000).append(&2).unwrap();
-        assert_eq!(fs::read_to_string(folder.path().join("log")).unwrap(), "1\n{\"to\n2\n");
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("log"), "1\n{\"to").unwrap();
+        Log::new(directory.path(), "log", 1000).append(&2).unwrap();
+        assert_eq!(fs::read_to_string(directory.path().join("log")).unwrap(), "1\n{\"to\n2\n");
     }
 
     #[test]
     fn a_moved_or_emptied_file_is_noticed() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("log");
-        let mut log = Log::new(folder.path(), "log", 1000);
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("log");
+        let mut log = Log::new(directory.path(), "log", 1000);
         assert_eq!([follows(&mut log), follows(&mut log)], [false, true]);
 
-        fs::rename(&path, folder.path().join("log.1")).unwrap();
+        fs::rename(&path, directory.path().join("log.1")).unwrap();
         assert_eq!([follows(&mut log), follows(&mut log)], [false, true]);
 
         fs::write(&path, "").unwrap();
@@ -202,15 +202,15 @@ mod tests {
 
     #[test]
     fn planted_links_and_pipes_are_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let at = |name| folder.path().join(name);
+        let directory = tempfile::tempdir().unwrap();
+        let at = |name| directory.path().join(name);
         fs::write(at("target"), "kept").unwrap();
         symlink("target", at("soft")).unwrap();
         fs::hard_link(at("target"), at("hard")).unwrap();
         nix::unistd::mkfifo(&at("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         for (name, cause) in [("soft", "symbolic link"), ("hard", "hard link"), ("pipe", "not a plain file")]
         {
-            let error = Log::new(folder.path(), name, 1000).append(&1).unwrap_err().to_string();
+            let error = Log::new(directory.path(), name, 1000).append(&1).unwrap_err().to_string();
             assert!(error.contains(cause) && error.contains(name), "{error}");
         }
         assert_eq!(fs::read_to_string(at("target")).unwrap(), "kept");

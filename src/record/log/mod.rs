@@ -1,14 +1,14 @@
 //! Files of JSON Lines: appending under a size cap, replacing a file whole, and reading back.
 
 mod append;
-mod folder;
+mod directory;
 mod read;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use append::Log;
-pub use folder::{Folder, MAX_LINKS, may_follow};
+pub use directory::{Directory, MAX_LINKS, may_follow};
 pub use read::{Fault, Reader, with_rotated};
 
 /// The longest record, in bytes. A longer one is neither written nor read.

@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use serde::de::DeserializeOwned;
 
 use super::MAX_LINE_BYTES;
-use super::folder::naming;
+use super::directory::naming;
 
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -155,8 +155,8 @@ impl Read for Counted {
 /// `NAME.2.gz`, `NAME.1`, `NAME`. With none of them, just `path`, so that reading it names the cause.
 pub fn with_rotated(path: &Path) -> Vec<PathBuf> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut found: Vec<_> = (fs::read_dir(folder).into_iter().flatten().flatten())
+    let directory = path.parent().filter(|directory| *directory != Path::new("")).unwrap_or(Path::new("."));
+    let mut found: Vec<_> = (fs::read_dir(directory).into_iter().flatten().flatten())
         .filter_map(|entry| {
             let age = age(entry.file_name().to_str()?.strip_prefix(&*name)?)?;
             Some((Reverse(age), path.with_file_name(entry.file_name())))
@@ -193,10 +193,10 @@ mod tests {
 
     /// Each record or fault of the log that `files` make up.
     fn read(files: &[(&str, &[u8])]) -> Vec<String> {
-        let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
-        let mut reader = Reader::new(with_rotated(&folder.path().join("log"))).unwrap();
-        let prefix = format!("{}/", folder.path().display());
+        let directory = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, bytes)| fs::write(directory.path().join(name), bytes).unwrap());
+        let mut reader = Reader::new(with_rotated(&directory.path().join("log"))).unwrap();
+        let prefix = format!("{}/", directory.path().display());
         let found = std::iter::from_fn(|| reader.record::<[u8; 1]>())
             .map(|found| {
                 found.map_or_else(|fault| fault.to_string().replace(&prefix, ""), |[n]| n.to_string())

@@ -2,7 +2,6 @@
 
 mod history;
 mod process;
-mod statistics;
 
 use std::io::{self, ErrorKind};
 
@@ -10,11 +9,11 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use crate::cluster::statistics::{Load, RpcType, RpcUser, Statistics};
 pub use history::{History, Rate, Rates};
 pub use process::{Process, ProcessState, stat_fields};
-pub use statistics::{Load, RpcType, RpcUser, Statistics};
 
-use super::log::{Folder, Version};
+use super::log::{Directory, Version};
 use crate::cluster::Text;
 
 /// The largest snapshot that is read, in bytes.
@@ -26,13 +25,13 @@ pub const STATISTICS_EVERY_S: u64 = 10;
 /// Seconds between two snapshots of the queue, while they are cheap.
 pub const QUEUE_EVERY_S: u64 = 30;
 
-/// A file in the records' folder that is replaced whole.
+/// A file in the records' directory that is replaced whole.
 pub trait Snapshot: Serialize + DeserializeOwned {
     const FILE: &'static str;
 
     /// `None` if none was written yet.
-    fn read(folder: &Folder) -> io::Result<Option<Self>> {
-        let bytes = match folder.read(Self::FILE, MAX_SNAPSHOT_BYTES) {
+    fn read(directory: &Directory) -> io::Result<Option<Self>> {
+        let bytes = match directory.read(Self::FILE, MAX_SNAPSHOT_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes?,
         };
@@ -41,10 +40,10 @@ pub trait Snapshot: Serialize + DeserializeOwned {
         serde_json::from_slice(&bytes).map_err(damaged)
     }
 
-    fn write(&self, folder: &Folder) -> io::Result<()> {
+    fn write(&self, directory: &Directory) -> io::Result<()> {
         let mut bytes = serde_json::to_vec(self)?;
         bytes.push(b'\n');
-        folder.replace(Self::FILE, &bytes)
+        directory.replace(Self::FILE, &bytes)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::job::{Fields, Job, Submission};
 use crate::policy::{Code, Outcome, Shortcut};
 use crate::slurm::query::{Nodes, Partitions};
 use crate::slurm::request::Frozen;
-use crate::slurm::{nearby, request, sys, text};
+use crate::slurm::{nearby, release, request, sys, text};
 
 /// A request that slurmctld has lent us. Its locks are held for as long as this lives.
 pub struct Call<'a> {
@@ -33,7 +33,7 @@ impl Call<'_> {
         message: *mut *mut c_char,
     ) -> Option<Self> {
         // Before 23.02 `job_modify` has no such argument, and the register holds anything.
-        let has_message = record.is_null() || cfg!(slurm_since = "23.02");
+        let has_message = record.is_null() || release::UPDATES_HAVE_A_MESSAGE;
         // SAFETY: the caller's contract.
         unsafe {
             let message = if has_message { message.as_mut() } else { None };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::{Error, copy, list_items, rpc, sys, text};
 use crate::cluster::{Memory, Text};
+use crate::slurm::release::abi;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -54,10 +55,7 @@ impl Config {
         // SAFETY: the message is ours, and is freed after it is read.
         rpc::call("the configuration", load, |conf| unsafe {
             let config = Self::read(&*conf);
-            #[cfg(not(slurm_since = "26.05"))]
-            sys::slurm_free_ctl_conf(conf);
-            #[cfg(slurm_since = "26.05")]
-            sys::slurm_free_conf(conf);
+            abi::free_conf(conf);
             config
         })
     }

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 
 use super::{Error, array, rpc, sys, text};
 use crate::job::Job;
+use crate::slurm::release::abi;
 use crate::slurm::{request, symbol};
 
 /// In slurmctld, how many jobs [`Jobs::load`] would bring. This costs nothing, and unlike the
@@ -42,13 +43,7 @@ impl Jobs {
     /// One job with its grants. The rest of its array or heterogeneous job may come too.
     pub fn load_one(id: u32) -> Result<Self, Error> {
         let load = move |out| {
-            #[cfg(slurm_since = "26.05")]
-            let id = sys::slurm_step_id_t {
-                job_id: id,
-                step_het_comp: sys::NO_VAL,
-                step_id: sys::NO_VAL,
-                ..Default::default()
-            };
+            let id = abi::job_argument(id);
             // SAFETY: `out` is valid for the call.
             unsafe { sys::slurm_load_job(out, id, (sys::SHOW_ALL | sys::SHOW_DETAIL) as u16) }
         };
@@ -137,12 +132,8 @@ impl<'a> JobInfo<'a> {
         if !self.0.state_desc.is_null() {
             return self.text(self.0.state_desc);
         }
-        #[cfg(not(slurm_since = "24.05"))]
-        let name = sys::slurm_job_reason_string;
-        #[cfg(slurm_since = "24.05")]
-        let name = sys::slurm_job_state_reason_string;
         // SAFETY: any number is allowed.
-        self.text(unsafe { name(self.0.state_reason as _) })
+        self.text(unsafe { abi::job_reason(self.0.state_reason as _) })
     }
 
     fn base_state(self) -> u32 {

@@ -11,19 +11,8 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use once_cell::sync::Lazy;
 
 use super::{Config, Error, rpc, sys};
+use crate::slurm::release::{LIBRARIES, LIBRARY_NUMBER};
 use crate::slurm::{RELEASE, symbol, text};
-
-/// Each release, and the number in its library's name.
-const LIBRARIES: [(&str, u32); 8] = [
-    ("22.05", 38),
-    ("23.02", 39),
-    ("23.11", 40),
-    ("24.05", 41),
-    ("24.11", 42),
-    ("25.05", 43),
-    ("25.11", 44),
-    ("26.05", 45),
-];
 
 /// Where slurmd and sackd keep what they fetched, on a cluster that is configless.
 const FETCHED_CONF: &str = "/run/slurm/conf/slurm.conf";
@@ -118,8 +107,7 @@ fn read_conf(path: &Path) -> Config {
 
 fn load() -> Result<Library, Error> {
     let name = |number| format!("libslurm.so.{number}");
-    let ours: String =
-        LIBRARIES.iter().filter(|known| known.0 == RELEASE).map(|known| name(known.1)).collect();
+    let ours = name(LIBRARY_NUMBER);
     let cause = match open(&ours) {
         Ok(library) => return Ok(library),
         Err(cause) => cause,
@@ -132,7 +120,7 @@ fn load() -> Result<Library, Error> {
         ),
         None => format!(
             "cannot load the library of Slurm {RELEASE}: {cause}\n\
-             help: install Slurm's commands, put them on PATH, or name the folder of {ours} in LD_LIBRARY_PATH"
+             help: install Slurm's commands, put them on PATH, or name the directory of {ours} in LD_LIBRARY_PATH"
         ),
     }))
 }
@@ -162,7 +150,7 @@ fn prefixes() -> impl Iterator<Item = PathBuf> {
     prefixes.chain(Path::new(env!("GRESGATE_SLURM_INCLUDE")).parent().map(Path::to_owned))
 }
 
-/// The folder of a build may be gone, and another user may have made one of that name. So the file
+/// The directory of a build may be gone, and another user may have made one of that name. So the file
 /// must belong to root, to our user, or to whoever installed this program.
 fn trusted(library: &Path) -> bool {
     let owner = |path: &Path| fs::metadata(path).map(|found| found.uid()).ok();

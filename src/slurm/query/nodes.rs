@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Error, array, copy, rpc, sys, text};
 use crate::cluster::Text;
+use crate::slurm::release::abi::allocated;
 
 #[derive(Clone, Debug, Default)]
 pub struct Nodes {
@@ -131,27 +132,6 @@ impl Node {
             }
         }
     }
-}
-
-#[cfg(slurm_since = "25.05")]
-unsafe fn allocated(node: &sys::node_info_t) -> (u16, u64) {
-    (node.alloc_cpus, node.alloc_memory)
-}
-
-#[cfg(not(slurm_since = "25.05"))]
-unsafe fn allocated(node: &sys::node_info_t) -> (u16, u64) {
-    let (mut cpus, mut memory) = (0_u16, 0_u64);
-    if !node.select_nodeinfo.is_null() {
-        // SAFETY: Slurm unpacked `node`, and each variable has the size that its query writes.
-        unsafe {
-            let get = |what, out| {
-                sys::slurm_get_select_nodeinfo(node.select_nodeinfo, what, sys::NODE_STATE_ALLOCATED, out)
-            };
-            get(sys::SELECT_NODEDATA_SUBCNT, (&raw mut cpus).cast());
-            get(sys::SELECT_NODEDATA_MEM_ALLOC, (&raw mut memory).cast());
-        }
-    }
-    (cpus, memory)
 }
 
 impl Default for NodeState {

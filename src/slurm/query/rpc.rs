@@ -48,7 +48,7 @@ pub fn bounded<T: Send + 'static>(
     }
     let (sender, receiver) = mpsc::sync_channel(1);
     let failed = |cause: &dyn ToString| Error::Setup(format!("cannot get {what}: {}", cause.to_string()));
-    let builder = thread::Builder::new().stack_size(crate::slurm::thread::STACK_BYTES);
+    let builder = thread::Builder::new().stack_size(crate::os::thread::STACK_BYTES);
     builder.spawn(move || drop(sender.send(work()))).map_err(|error| failed(&error))?;
     receiver.recv_timeout(MAX_WAIT).unwrap_or_else(|error| match error {
         RecvTimeoutError::Timeout => Err(Error::Silent { what }),

@@ -1,7 +1,7 @@
 //! The controller's counters, as `sdiag` shows them.
 
 use super::{Error, array, copy, rpc, sys};
-use crate::record::snapshot::{Load, RpcType, RpcUser, Statistics};
+use crate::cluster::statistics::{Load, RpcType, RpcUser, Statistics};
 use crate::slurm::symbol;
 
 pub fn statistics() -> Result<Statistics, Error> {

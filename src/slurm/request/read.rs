@@ -227,10 +227,6 @@ fn time(minutes: u32) -> Option<TimeLimit> {
 /// `AllowSpecResourcesUsage`, without which Slurm ignores `--core-spec`.
 #[cold]
 fn jobs_may_set_cores_aside() -> bool {
-    #[cfg(slurm_since = "24.05")]
-    let flag = sys::CONF_FLAG_ASRU;
-    #[cfg(not(slurm_since = "24.05"))]
-    let flag = sys::CTL_CONF_ASRU;
     // SAFETY: slurmctld holds its configuration's read lock while it calls a hook.
-    unsafe { (*sys::slurm_conf()).conf_flags & flag != 0 }
+    unsafe { (*sys::slurm_conf()).conf_flags & crate::slurm::release::abi::ALLOWS_CORE_SPEC != 0 }
 }

@@ -5,10 +5,8 @@ use std::ffi::c_int;
 use nix::errno::Errno;
 
 use crate::slurm::query::describe;
+use crate::slurm::release::abi;
 use crate::slurm::{sys, text};
-
-/// Whether `scontrol reconfigure` restarts the daemons, and so can change a node's GPUs.
-pub const RECONFIGURE_CHANGES_GRES: bool = cfg!(slurm_since = "23.11");
 
 pub fn drain(node: &str, reason: &str) -> Result<(), String> {
     let reason = text::c_string(reason);
@@ -30,15 +28,7 @@ pub fn set_extra(node: &str, extra: &str) -> Result<(), String> {
 /// Puts a batch job back in the queue, not held, and returns true. Any other job it cancels, after
 /// showing its user `why`, provided that the controller holds its steps back until the prolog ends.
 pub fn withdraw(job: u32, why: &str) -> Result<bool, String> {
-    #[cfg(not(slurm_since = "26.05"))]
-    let id = job;
-    #[cfg(slurm_since = "26.05")]
-    let id = sys::slurm_step_id_t {
-        job_id: job,
-        step_het_comp: sys::NO_VAL,
-        step_id: sys::NO_VAL,
-        ..Default::default()
-    };
+    let id = abi::job_argument(job);
     // SAFETY: Slurm has read its configuration, and nothing changes it meanwhile.
     let has_flag = |flag: u64| u64::from(unsafe { (*sys::slurm_conf()).prolog_flags }) & flag != 0;
     let steps_wait = has_flag(sys::PROLOG_FLAG_ALLOC as u64) && !has_flag(sys::PROLOG_FLAG_NOHOLD as u64);

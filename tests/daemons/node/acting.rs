@@ -70,7 +70,7 @@ fn the_inventory_is_published_beside_the_sites_own_text() {
     lab.write("fake_gpus.conf", &fake(&[1, 2, 3]));
     grant(&lab, "n1", "--gres=gpu:h100:1");
     lab.wait_log("slurmctld", "detected a100:1,h100:2: missing");
-    // A user can read neither the log nor the spool folder, and has only `extra` to go by.
+    // A user can read neither the log nor the spool directory, and has only `extra` to go by.
     lab.user("bob").gresgate("nodes n1").exits(1).says("(GPU-0) is missing");
     assert!(!is_drained(&lab, "n1"));
 }

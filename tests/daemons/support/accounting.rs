@@ -43,7 +43,7 @@ impl Accounting {
         Self { port: spare_port(), slurmdbd: None, mariadb: None }
     }
 
-    /// The lines for slurm.conf. `home` is the folder of the lab given to [`Self::start`]: `@DIR@` for
+    /// The lines for slurm.conf. `home` is the directory of the lab given to [`Self::start`]: `@DIR@` for
     /// that lab itself. Other clusters share its munged.
     pub fn conf(&self, home: &str) -> String {
         format!(

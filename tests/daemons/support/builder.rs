@@ -1,4 +1,4 @@
-//! Describes a test's cluster. In every text, `@DIR@` stands for its folder.
+//! Describes a test's cluster. In every text, `@DIR@` stands for its directory.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Lab;
 
-/// A user of the cluster. Programs start in its folder `work`, where all may write.
+/// A user of the cluster. Programs start in its directory `work`, where all may write.
 pub struct Client<'a> {
     lab: &'a Lab,
     user: String,
@@ -35,8 +35,8 @@ impl<'a> Client<'a> {
 
     /// Runs a line, split as a shell would but not expanded, with `@DIR@` spelt out.
     pub fn run(&self, line: &str) -> Ran {
-        let folder = self.lab.path("");
-        let words = shlex::split(&line.replace("@DIR@/", folder.to_str().unwrap())).unwrap();
+        let directory = self.lab.path("");
+        let words = shlex::split(&line.replace("@DIR@/", directory.to_str().unwrap())).unwrap();
         Ran::of(self.command(&words[0]).args(&words[1..]))
     }
 

@@ -107,7 +107,7 @@ impl Lab {
         wait_until(&format!("job {job} to be {state}"), || self.job_field(job, "JobState").unwrap() == state);
     }
 
-    /// The folder of slurm.conf.
+    /// The directory of slurm.conf.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.join(name)
     }

@@ -150,11 +150,11 @@ fn a_policy_past_a_limit_is_refused() {
 
 #[test]
 fn check_shows_a_caret_and_exits_1_and_passes_the_examples() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let check = |arguments: &[&str]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gresgate"));
         command
-            .current_dir(&folder)
+            .current_dir(&directory)
             .env("SLURM_CONF", "slurm.conf")
             .arg("check")
             .args(arguments)
@@ -162,7 +162,7 @@ fn check_shows_a_caret_and_exits_1_and_passes_the_examples() {
             .unwrap()
     };
     let text = "\u{feff}version = 1\r\n[[rule]]\r\nname = 'r'\r\nwhen = 'job.nods > 1'\r\ndeny = 'x'\r\n";
-    std::fs::write(folder.path().join("gresgate.toml"), text).unwrap();
+    std::fs::write(directory.path().join("gresgate.toml"), text).unwrap();
     let ran = check(&[]);
     let expected = "error: unknown field `nods`
  --> gresgate.toml:4:13

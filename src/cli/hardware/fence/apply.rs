@@ -21,7 +21,8 @@ use crate::devices::{is_share, spell};
 use crate::node::DRAIN_REASON;
 use crate::slurm::RELEASE;
 use crate::slurm::query::{self, Node, Nodes};
-use crate::slurm::spank::actions::{self, RECONFIGURE_CHANGES_GRES};
+use crate::slurm::release::RECONFIGURE_CHANGES_GRES;
+use crate::slurm::spank::actions;
 
 /// The longest wait for the node to register after a reconfigure.
 const MAX_REGISTRATION_WAIT: Duration = Duration::from_secs(120);
@@ -98,9 +99,9 @@ impl Run<'_> {
     /// From here on a signal is ignored, so that the files and the daemons never disagree for long.
     fn change(&self) -> Result<End> {
         let conf = std::path::absolute(&self.reports.survey.slurm_conf)?;
-        let folder = File::open(conf.parent().unwrap_or(&conf))?;
-        // Keeps two of us apart. Where folders cannot be locked, as on NFS, the check below remains.
-        let _ = folder.lock();
+        let directory = File::open(conf.parent().unwrap_or(&conf))?;
+        // Keeps two of us apart. Where directories cannot be locked, as on NFS, the check below remains.
+        let _ = directory.lock();
         self.plan.changes.iter().try_for_each(Change::check)?;
         let before = load(&self.plan.node)?;
         let slurmd_runs = listens(&before);
@@ -230,7 +231,7 @@ impl Run<'_> {
     }
 }
 
-/// Whether the node is out of service for what a fence mends: our own drains, too few GPUs, or a
+/// Whether the node is out of service for what a fence fixes: our own drains, too few GPUs, or a
 /// slurmd that could not start.
 fn is_ours(node: &Node) -> bool {
     let slurms = ["gres/gpu", "gres/shard", "gres/mps", "Not responding", "Node unexpectedly rebooted"];

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::Result;
 use crate::conf::load_file;
-use crate::record::log::{Folder, MAX_LINKS, may_follow};
+use crate::record::log::{Directory, MAX_LINKS, may_follow};
 
 pub struct Change {
     pub path: PathBuf,
@@ -42,7 +42,7 @@ impl Change {
             if now != self.old {
                 return Err(io::Error::other("someone has changed it meanwhile; run the command again"));
             }
-            Ok(access(folder(target), AccessFlags::W_OK)?)
+            Ok(access(directory(target), AccessFlags::W_OK)?)
         })
     }
 
@@ -54,7 +54,7 @@ impl Change {
             let backup = target.with_added_extension(format!("gresgate-{stamp}"));
             draft(target, &self.old, like.as_ref())?.persist_noclobber(&backup)?;
             draft(target, &self.new, like.as_ref())?.persist(target)?;
-            File::open(folder(target))?.sync_all()?;
+            File::open(directory(target))?.sync_all()?;
             Ok(backup)
         })
     }
@@ -81,23 +81,23 @@ impl Change {
 fn target(path: &Path) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
     for _ in 0..MAX_LINKS {
-        Folder::open(folder(&path))?;
+        Directory::open(directory(&path))?;
         let Some(link) = fs::symlink_metadata(&path).ok().filter(Metadata::is_symlink) else {
             return Ok(path);
         };
         may_follow(path.as_os_str(), link.uid())?;
-        path = folder(&path).join(fs::read_link(&path)?);
+        path = directory(&path).join(fs::read_link(&path)?);
     }
     Err(nix::errno::Errno::ELOOP.into())
 }
 
-fn folder(file: &Path) -> &Path {
+fn directory(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }
 
 /// A file beside `target` that holds `bytes`, with the owner and mode of `like`.
 fn draft(target: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<NamedTempFile> {
-    let mut draft = NamedTempFile::new_in(folder(target))?;
+    let mut draft = NamedTempFile::new_in(directory(target))?;
     draft.write_all(bytes)?;
     if let Some(like) = like {
         fchown(draft.as_file(), Some(like.uid()), Some(like.gid()))?;

@@ -170,7 +170,7 @@ impl Args {
 fn is_fetched(slurm_conf: &Path) -> bool {
     slurm_conf
         .canonicalize()
-        .is_ok_and(|path| path.parent().is_some_and(|folder| folder.ends_with("conf-cache")))
+        .is_ok_and(|path| path.parent().is_some_and(|directory| directory.ends_with("conf-cache")))
 }
 
 fn print(plan: &Plan) -> std::io::Result<()> {

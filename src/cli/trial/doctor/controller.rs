@@ -67,8 +67,8 @@ fn check_policy(status: &Status, on_disk: Option<&Policy>, report: &mut Report) 
         in_force.digest, in_force.since
     );
     let help = match in_force.errors.first() {
-        Some(error) => format!("mend what slurmctld found: {error}"),
-        None if on_disk.is_none() => "mend the file; slurmctld then loads it by itself".into(),
+        Some(error) => format!("fix what slurmctld found: {error}"),
+        None if on_disk.is_none() => "fix the file; slurmctld then loads it by itself".into(),
         None => "see that slurmctld runs, and that it reads this very file".into(),
     };
     report.fault(IN_FORCE, message, help);

@@ -33,7 +33,7 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
             &rebuild,
         );
     }
-    let folders: Vec<PathBuf> = match site.conf.get("PluginDir") {
+    let directories: Vec<PathBuf> = match site.conf.get("PluginDir") {
         Some(list) => env::split_paths(list).collect(),
         None => plugin_dir().into_iter().collect(),
     };
@@ -47,12 +47,16 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
         (Path::new("cli_filter_gresgate.so"), roles.filter, "sbatch, srun and salloc fail"),
         (spank, roles.node.is_some(), "slurmd cannot load it"),
     ] {
-        let mut candidates =
-            folders.iter().map(|folder| folder.join(name)).chain(name.has_root().then(|| name.into()));
+        let mut candidates = directories
+            .iter()
+            .map(|directory| directory.join(name))
+            .chain(name.has_root().then(|| name.into()));
         let Some(path) = candidates.find(|path| path.exists()) else {
             if needed {
-                let place =
-                    folders.iter().filter(|_| !name.has_root()).map(|folder| folder.to_string_lossy());
+                let place = directories
+                    .iter()
+                    .filter(|_| !name.has_root())
+                    .map(|directory| directory.to_string_lossy());
                 let place = place.reduce(|all, next| all + " and " + next).unwrap_or("this machine".into());
                 report.fault(
                     CHECK,

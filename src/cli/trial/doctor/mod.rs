@@ -1,7 +1,7 @@
 //! `gresgate doctor`.
 
 mod controller;
-mod folders;
+mod directories;
 mod library;
 mod policy;
 mod roles;
@@ -20,7 +20,7 @@ use crate::counted;
 use crate::record::place;
 use crate::slurm::query::find_slurm_conf;
 
-/// Check an installation, and say how to mend each fault
+/// Check an installation, and say how to fix each fault
 ///
 /// Run it on the controller's machine, as root or SlurmUser, to have every check made.
 #[derive(clap::Args)]
@@ -73,10 +73,10 @@ impl Arguments {
         if roles.controller {
             let records = place::find_records(&site.path)?;
             controller::check(&site, &records, on_disk.as_ref(), &mut report);
-            folders::check_controller(&site, &records, &mut report);
+            directories::check_controller(&site, &records, &mut report);
         }
         if let Some(line) = &roles.node {
-            folders::check_node(&site, line, &mut report);
+            directories::check_node(&site, line, &mut report);
         }
         if self.json {
             output::json(&report)?;

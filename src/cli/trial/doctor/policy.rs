@@ -36,7 +36,7 @@ pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
     };
     let policy = Policy::parse(&path.to_string_lossy(), &bytes).map_err(|faults| {
         for line in faults.lines() {
-            report.fault(CHECK, line, "mend it; `gresgate check` shows the place");
+            report.fault(CHECK, line, "fix it; `gresgate check` shows the place");
         }
     });
     let policy = policy.ok()?;

@@ -49,8 +49,7 @@ fn check_listed(site: &Site, report: &mut Report, check: &'static str, key: &str
 fn check_plugstack(site: &Site, report: &mut Report) -> Option<Plugin> {
     const CHECK: &str = "node-role";
     let path = plugstack::path(&site.path, &site.conf);
-    let plugins =
-        plugstack::read(&path).map_err(|error| report.fault(CHECK, error, "mend that file")).ok()?;
+    let plugins = plugstack::read(&path).map_err(|error| report.fault(CHECK, error, "fix that file")).ok()?;
     let is_ours = |plugin: &Plugin| {
         plugin.path.file_name().is_some_and(|name| name.to_string_lossy().contains("gresgate"))
     };
@@ -65,7 +64,7 @@ fn check_plugstack(site: &Site, report: &mut Report) -> Option<Plugin> {
         report.note(CHECK, message, "write `optional`");
     }
     for ignored in Settings::parse(&ours.args).1 {
-        report.fault(CHECK, format_args!("{}: {ignored}", ours.place), "mend that line, and restart slurmd");
+        report.fault(CHECK, format_args!("{}: {ignored}", ours.place), "fix that line, and restart slurmd");
     }
     Some(ours)
 }

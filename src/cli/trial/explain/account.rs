@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::trial::options::{self, Change};
-use crate::cli::trial::stage::Judgement;
+use crate::cli::trial::simulate::Judgement;
 use crate::cluster::{Cluster, Text};
 use crate::job::{Asked, Bounds, Demand, Identity, Job, Submission};
 use crate::policy::{self, Outcome, Policy, Step, Verdict};
@@ -76,7 +76,7 @@ impl Explanation {
         };
         let mut notes = Vec::new();
         if judged.components.is_empty() {
-            notes.push("The client role refuses this in sbatch, before the controller sees it.".into());
+            notes.push("The cli_filter role refuses this in sbatch, before the controller sees it.".into());
         } else if judged.accepted() && !judged.rewritten() {
             // Of a job that was rewritten, the sandbox's Slurm saw only the original.
             notes.extend(

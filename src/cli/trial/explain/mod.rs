@@ -12,8 +12,8 @@ use nix::unistd::{Uid, User};
 
 use self::account::Explanation;
 use self::recorded::History;
-use super::persona::{Description, Persona};
-use super::stage::Judgement;
+use super::simulate::Judgement;
+use super::test_user::{Description, TestUser};
 use super::{Result, inputs};
 use crate::cli::{Outcome, check, output};
 use crate::policy::Policy;
@@ -51,7 +51,7 @@ pub struct Arguments {
     /// Explain this user's last five refusals
     #[arg(long, value_name = "USER", groups = ["subject", "recorded"])]
     refused: Option<String>,
-    /// The folder of the records [default: the controller's]
+    /// The directory of the records [default: the controller's]
     #[arg(long, requires = "recorded")]
     dir: Option<PathBuf>,
     /// Print JSON
@@ -99,11 +99,11 @@ impl Arguments {
             default_account: self.default_account.as_deref(),
             default_qos: self.default_qos.as_deref(),
         };
-        let persona = Persona::new(&description, &site);
+        let test_user = TestUser::new(&description, &site);
         let capture = Capture::start(&site, &policy.settings, None)?;
         let answer = capture.send(&[Request::Submit(self.sbatch.clone())])?.pop().unwrap_or_default();
-        let judged = Judgement::of(&answer, &policy, &capture.cluster, &persona)?;
-        let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &persona.facts);
+        let judged = Judgement::of(&answer, &policy, &capture.cluster, &test_user)?;
+        let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &test_user.facts);
         if absent {
             explanation
                 .notes

@@ -63,8 +63,8 @@ struct Known {
 }
 
 impl History {
-    pub fn new(folder: &Path) -> Self {
-        Self { files: with_rotated(&folder.join(decision::FILE)) }
+    pub fn new(directory: &Path) -> Self {
+        Self { files: with_rotated(&directory.join(decision::FILE)) }
     }
 
     /// The oldest first. `user` is a name or a uid.

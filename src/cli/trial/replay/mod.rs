@@ -31,7 +31,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Plain or gzipped logs, or a folder of them [default: the controller's]
+    /// Plain or gzipped logs, or a directory of them [default: the controller's]
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
 }
@@ -71,7 +71,7 @@ impl Arguments {
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
-        let all_in = |folder: &PathBuf| with_rotated(&folder.join(decision::FILE));
+        let all_in = |directory: &PathBuf| with_rotated(&directory.join(decision::FILE));
         if self.logs.is_empty() {
             return Ok(all_in(&inputs::records(None, None)?));
         }

@@ -36,8 +36,8 @@ impl Arguments {
             let site =
                 inputs::read_site(self.conf.or_else(|| inputs::test_cluster(&policy, &path)).as_deref())?;
             // A case may name a job script, which is looked for beside the policy.
-            let folder = path::absolute(&path)?.with_file_name("");
-            cases = run::all(&policy, &site, &Capture::start(&site, &policy.settings, Some(folder))?)?;
+            let directory = path::absolute(&path)?.with_file_name("");
+            cases = run::all(&policy, &site, &Capture::start(&site, &policy.settings, Some(directory))?)?;
         }
         let report = Report::new(&policy, cases);
         if self.json {

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use super::report::{Case, Mismatch};
 use crate::cli::trial::options;
-use crate::cli::trial::persona::{Description, Persona};
-use crate::cli::trial::stage::Judgement;
+use crate::cli::trial::simulate::Judgement;
+use crate::cli::trial::test_user::{Description, TestUser};
 use crate::cluster::Cluster;
 use crate::conf::Conf;
 use crate::job::Submission;
@@ -18,7 +18,7 @@ struct Run<'a> {
     policy: &'a Policy,
     cluster: &'a Cluster,
     test: &'a Test,
-    persona: Persona,
+    test_user: TestUser,
     /// The sandbox's answer to the latest submission.
     queued: Answer,
     /// Each is an error if the request could not be sent.
@@ -31,14 +31,14 @@ pub fn all(policy: &Policy, site: &Conf, capture: &Capture) -> sandbox::Result<V
     let submit = |test: &Test| Request::Submit(test.sbatch.iter().map(OsString::from).collect());
     let answers = capture.send(&policy.tests.iter().map(submit).collect::<Vec<_>>())?;
     let start = |(test, queued)| {
-        let persona = Persona::new(&description(test), site);
-        let submitted = Judgement::of(&queued, policy, &capture.cluster, &persona);
-        Run { policy, cluster: &capture.cluster, test, persona, queued, submitted, updated: None }
+        let test_user = TestUser::new(&description(test), site);
+        let submitted = Judgement::of(&queued, policy, &capture.cluster, &test_user);
+        Run { policy, cluster: &capture.cluster, test, test_user, queued, submitted, updated: None }
     };
     let mut runs: Vec<_> = policy.tests.iter().zip(answers).map(start).collect();
     step(capture, &mut runs, Run::resubmission, |run, answer| run.queued = answer)?;
     step(capture, &mut runs, Run::update, |run, answer| {
-        run.updated = Some(Judgement::of(&answer, policy, run.cluster, &run.persona));
+        run.updated = Some(Judgement::of(&answer, policy, run.cluster, &run.test_user));
     })?;
     Ok(runs.iter().map(Run::case).collect())
 }
@@ -76,11 +76,11 @@ impl Run<'_> {
         let components =
             self.to_update().filter(|judged| judged.rewritten())?.components.iter().map(|component| {
                 let job = component.job();
-                let folder = job.work_dir.iter().map(|folder| format!("--chdir={folder}"));
+                let directory = job.work_dir.iter().map(|directory| format!("--chdir={directory}"));
                 options::options(job)
                     .into_iter()
                     .filter(|word| word.starts_with("--"))
-                    .chain(folder)
+                    .chain(directory)
                     .collect()
             });
         let words = components.collect::<Vec<Vec<_>>>().join(&":".to_owned());
@@ -157,7 +157,7 @@ impl Run<'_> {
             _ => first.job(),
         };
         let left = Submission { job: job.clone(), ..first.submission.clone() };
-        let found = self.policy.check_fields(self.test, Some(self.cluster), &left, &self.persona.facts);
+        let found = self.policy.check_fields(self.test, Some(self.cluster), &left, &self.test_user.facts);
         found.into_iter().map(|field| Mismatch::new(field.field, field.expected, field.actual)).collect()
     }
 }

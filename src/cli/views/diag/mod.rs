@@ -11,7 +11,7 @@ use report::Report;
 
 use super::Records;
 use crate::cli::{Outcome, output};
-use crate::record::log::Folder;
+use crate::record::log::Directory;
 use crate::record::snapshot::{QueueSnapshot, Snapshot, StatisticsSnapshot};
 use crate::record::status::Status;
 
@@ -26,7 +26,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let dir = self.records.folder()?;
+        let dir = self.records.directory()?;
         let report = read(&dir).map_err(explain)?;
         if self.json {
             output::json(&report)?
@@ -38,11 +38,11 @@ impl Args {
 }
 
 fn read(dir: &Path) -> io::Result<Report> {
-    let folder = Folder::open(dir)?;
+    let directory = Directory::open(dir)?;
     let absent = || io::Error::new(ErrorKind::NotFound, format!("{} holds no snapshot", dir.display()));
-    let statistics = StatisticsSnapshot::read(&folder)?.ok_or_else(absent)?;
+    let statistics = StatisticsSnapshot::read(&directory)?.ok_or_else(absent)?;
     // The statistics are of use without the queue.
-    let queue = QueueSnapshot::read(&folder).inspect_err(|error| output::note(error)).ok().flatten();
+    let queue = QueueSnapshot::read(&directory).inspect_err(|error| output::note(error)).ok().flatten();
     Ok(Report::new(statistics, queue, Status::read(dir).ok().map(|status| status.time)))
 }
 

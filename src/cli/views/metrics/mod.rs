@@ -51,7 +51,7 @@ impl Args {
     }
 
     fn status(&self) -> Result<Status, Box<dyn Error>> {
-        Ok(Status::read(&self.records.folder()?)?)
+        Ok(Status::read(&self.records.directory()?)?)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn check_controller(site: &Site, records: &Path, report: &mut Report)
     if !site.is_controller() {
         return;
     }
-    let state = place::state_folder(site.conf.get("StateSaveLocation").map(Path::new));
+    let state = place::state_directory(site.conf.get("StateSaveLocation").map(Path::new));
     check(records, Some(decision::FILE), site.slurm_user(), report);
     check(&state, None, site.slurm_user(), report);
 }
@@ -29,13 +29,13 @@ pub(super) fn check_node(site: &Site, line: &Plugin, report: &mut Report) {
     let Some(log_dir) = Settings::parse(&line.args).0.log_dir else { return };
     // Only the part that all nodes share can be checked without knowing which node this is.
     let shared = Path::new(&log_dir).ancestors().find(|path| !path.to_string_lossy().contains('%'));
-    if let Some(folder) = shared {
-        check(folder, None, site.conf.get("SlurmdUser").unwrap_or("root"), report);
+    if let Some(directory) = shared {
+        check(directory, None, site.conf.get("SlurmdUser").unwrap_or("root"), report);
     }
 }
 
-fn check(folder: &Path, file: Option<&str>, name: &str, report: &mut Report) {
-    let shown = folder.display();
+fn check(directory: &Path, file: Option<&str>, name: &str, report: &mut Report) {
+    let shown = directory.display();
     let Ok(Some(user)) = User::from_name(name) else {
         return report.note(
             CHECK,
@@ -43,8 +43,8 @@ fn check(folder: &Path, file: Option<&str>, name: &str, report: &mut Report) {
             "run this where Slurm runs",
         );
     };
-    let file = file.map(|file| folder.join(file)).filter(|file| file.exists());
-    match obstacle(folder, &user).or_else(|| {
+    let file = file.map(|file| directory.join(file)).filter(|file| file.exists());
+    match obstacle(directory, &user).or_else(|| {
         Some(format!(
             "{} is closed to {name}",
             file.filter(|file| !may(&user, file, AccessFlags::W_OK))?.display()
@@ -53,19 +53,19 @@ fn check(folder: &Path, file: Option<&str>, name: &str, report: &mut Report) {
         None => report.ok(CHECK, format_args!("{name} can write in {shown}")),
         Some(cause) => {
             let help = format!(
-                "make it a folder of {name}'s on a disk with room: mkdir -p {shown}; chown -R {name} {shown}; chmod -R u+rwX {shown}"
+                "make it a directory of {name}'s on a disk with room: mkdir -p {shown}; chown -R {name} {shown}; chmod -R u+rwX {shown}"
             );
             report.fault(CHECK, format_args!("{name} cannot write in {shown}: {cause}"), help);
         }
     }
 }
 
-/// What keeps `user` from writing in `folder`, or from creating it.
-fn obstacle(folder: &Path, user: &User) -> Option<String> {
+/// What keeps `user` from writing in `directory`, or from creating it.
+fn obstacle(directory: &Path, user: &User) -> Option<String> {
     let mut nearest = Path::new("/");
-    for path in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
+    for path in directory.ancestors().collect::<Vec<_>>().into_iter().rev() {
         match fs::metadata(path) {
-            Ok(found) if !found.is_dir() => return Some(format!("{} is not a folder", path.display())),
+            Ok(found) if !found.is_dir() => return Some(format!("{} is not a directory", path.display())),
             Ok(_) if !may(user, path, AccessFlags::X_OK) => {
                 return Some(format!("{} is closed", path.display()));
             }

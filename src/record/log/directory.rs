@@ -1,4 +1,4 @@
-//! A folder that root can write to without following a link that a user planted.
+//! A directory that root can write to without following a link that a user planted.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -13,25 +13,25 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat, renameat};
 use nix::sys::stat::{FileStat, Mode, SFlag, fchmod, fstat, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 
-/// The most symbolic links followed on the way to a folder.
+/// The most symbolic links followed on the way to a directory.
 pub const MAX_LINKS: u32 = 16;
 
 const FILE_MODE: Mode = Mode::from_bits_truncate(0o640);
-const FOLDER_MODE: Mode = Mode::from_bits_truncate(0o750);
+const DIRECTORY_MODE: Mode = Mode::from_bits_truncate(0o750);
 
-/// An open folder. What it creates is not readable by all, and its errors name the path.
-pub struct Folder {
+/// An open directory. What it creates is not readable by all, and its errors name the path.
+pub struct Directory {
     fd: OwnedFd,
     path: PathBuf,
 }
 
-impl Folder {
+impl Directory {
     /// Opens `path`, creating what is missing. A link on the way must belong to root or to us.
     pub fn create(path: &Path) -> io::Result<Self> {
         Self::reach(path, true)
     }
 
-    /// Like [`Folder::create`], for a folder that must exist.
+    /// Like [`Directory::create`], for a directory that must exist.
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::reach(path, false)
     }
@@ -68,7 +68,7 @@ impl Folder {
         self.swap_in(name, |file| file.write_all(bytes))
     }
 
-    /// Like [`Folder::replace`], and a power cut too leaves the old bytes or the new.
+    /// Like [`Directory::replace`], and a power cut too leaves the old bytes or the new.
     pub fn replace_durably(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.swap_in(name, |file| file.write_all(bytes).and_then(|()| file.sync_data()))
     }
@@ -147,7 +147,7 @@ fn walk(mut at: OwnedFd, path: &Path, create: bool, links: &mut u32) -> io::Resu
     for name in path {
         let open = || openat(&at, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty());
         let next = match open() {
-            Err(Errno::ENOENT) if create => match mkdirat(&at, name, FOLDER_MODE) {
+            Err(Errno::ENOENT) if create => match mkdirat(&at, name, DIRECTORY_MODE) {
                 Ok(()) | Err(Errno::EEXIST) => open()?,
                 Err(error) => return Err(error.into()),
             },
@@ -205,7 +205,7 @@ mod tests {
     fn what_is_created_is_not_readable_by_all() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("a/b");
-        Folder::create(&path).unwrap().replace("file", b"one").unwrap();
+        Directory::create(&path).unwrap().replace("file", b"one").unwrap();
         for made in [path.join("file"), path] {
             assert_eq!(fs::metadata(made).unwrap().mode() & 0o007, 0);
         }
@@ -216,13 +216,13 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         fs::write(root.path().join("target"), "kept").unwrap();
         symlink("target", root.path().join("file")).unwrap();
-        let folder = Folder::open(root.path()).unwrap();
-        assert!(folder.read("file", 10).unwrap_err().to_string().contains("symbolic link"));
+        let directory = Directory::open(root.path()).unwrap();
+        assert!(directory.read("file", 10).unwrap_err().to_string().contains("symbolic link"));
 
-        folder.replace_durably("file", b"new").unwrap();
-        assert_eq!(folder.read("file", 3).unwrap(), b"new");
-        assert_eq!(folder.read("target", 10).unwrap(), b"kept");
-        assert_eq!(folder.read("target", 3).unwrap_err().kind(), ErrorKind::FileTooLarge);
+        directory.replace_durably("file", b"new").unwrap();
+        assert_eq!(directory.read("file", 3).unwrap(), b"new");
+        assert_eq!(directory.read("target", 10).unwrap(), b"kept");
+        assert_eq!(directory.read("target", 3).unwrap_err().kind(), ErrorKind::FileTooLarge);
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 2);
     }
 
@@ -230,11 +230,11 @@ mod tests {
     fn our_own_links_are_followed_but_not_for_ever() {
         let root = tempfile::tempdir().unwrap();
         symlink(root.path().join("real"), root.path().join("link")).unwrap();
-        Folder::create(&root.path().join("link/inner")).unwrap();
+        Directory::create(&root.path().join("link/inner")).unwrap();
         assert!(root.path().join("real/inner").is_dir());
 
         symlink("loop", root.path().join("loop")).unwrap();
-        assert!(Folder::create(&root.path().join("loop")).is_err());
+        assert!(Directory::create(&root.path().join("loop")).is_err());
     }
 
     #[test]

@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 
 use super::Role;
 use crate::devices::{Gpu, Report};
+use crate::os::child;
 use crate::record::grant::Published;
+use crate::slurm::log;
 use crate::slurm::query::{self, Node, Nodes};
 use crate::slurm::spank::actions;
-use crate::slurm::{child, log};
 
 /// How the reason of our drains begins.
 pub const DRAIN_REASON: &str = "gresgate: ";

@@ -4,8 +4,8 @@ use nix::unistd::User;
 
 use crate::cluster::Text;
 use crate::conf::Conf;
-use crate::controller::look_up_identity;
 use crate::job::{Identity, Job, Submission};
+use crate::os::nss::look_up_identity;
 use crate::record::decision::{DefaultQos, Facts, Record};
 
 /// Stands for any ordinary user, and is in no group.
@@ -23,14 +23,14 @@ pub struct Description<'a> {
     pub default_qos: Option<&'a str>,
 }
 
-pub struct Persona {
+pub struct TestUser {
     uid: u32,
     gid: u32,
     privileged: bool,
     pub facts: Facts,
 }
 
-impl Persona {
+impl TestUser {
     pub fn new(description: &Description, site: &Conf) -> Self {
         let name = description.user.unwrap_or(ANYONE);
         let known = description.user.and_then(|name| User::from_name(name).ok()?);

@@ -13,7 +13,7 @@ use crate::devices::nvidia::{Card, Slice};
 const LIBRARIES: [&str; 2] = ["libnvidia-ml.so.1", "libnvidia-ml.so"];
 
 /// `None` where the library is not installed.
-pub fn cards() -> Result<Option<Vec<Card>>, NvmlError> {
+pub fn cards(slices_in_card_order: bool) -> Result<Option<Vec<Card>>, NvmlError> {
     let mut attempts = LIBRARIES.iter().map(|name| Nvml::builder().lib_path(name.as_ref()).init());
     let Some(nvml) = attempts.find(|nvml| !matches!(nvml, Err(NvmlError::LibloadingError(_)))) else {
         return Ok(None);
@@ -22,7 +22,7 @@ pub fn cards() -> Result<Option<Vec<Card>>, NvmlError> {
     let nvml = ManuallyDrop::new(nvml?);
     let mut cards = Vec::new();
     for index in 0..nvml.device_count()? {
-        match nvml.device_by_index(index).and_then(|device| card(&device, index)) {
+        match nvml.device_by_index(index).and_then(|device| card(&device, index, slices_in_card_order)) {
             Ok(card) => cards.push(card),
             // A card that has left the bus is still counted, but gives one of these.
             Err(
@@ -34,27 +34,27 @@ pub fn cards() -> Result<Option<Vec<Card>>, NvmlError> {
     Ok(Some(cards))
 }
 
-fn card(device: &Device, index: u32) -> Result<Card, NvmlError> {
+fn card(device: &Device, index: u32, ordered: bool) -> Result<Card, NvmlError> {
     Ok(Card {
         minor: device.minor_number()?,
         name: if_known(device.name())?,
         uuid: if_known(device.uuid())?,
         bus: if_known(device.pci_info())?.map(|info| info.bus_id),
         index: index as usize,
-        slices: slices(device)?,
+        slices: slices(device, ordered)?,
     })
 }
 
-fn slices(device: &Device) -> Result<Vec<Slice>, NvmlError> {
+fn slices(device: &Device, ordered: bool) -> Result<Vec<Slice>, NvmlError> {
     if if_known(device.mig_mode())?.is_none_or(|mode| mode.current == 0) {
         return Ok(Vec::new());
     }
     let found = (0..device.mig_device_count()?).map(|index| device.mig_device_by_index(index));
     let found = found.filter(|slice| !matches!(slice, Err(NvmlError::NotFound)));
-    found.enumerate().map(|(position, found)| slice(&found?, position)).collect()
+    found.enumerate().map(|(position, found)| slice(&found?, ordered.then_some(position))).collect()
 }
 
-fn slice(device: &Device, position: usize) -> Result<Slice, NvmlError> {
+fn slice(device: &Device, order: Option<usize>) -> Result<Slice, NvmlError> {
     // nvml-wrapper has no method for these two.
     let library = device.nvml().lib();
     let id = |function: Result<&unsafe extern "C" fn(_, *mut c_uint) -> _, _>| {
@@ -67,8 +67,7 @@ fn slice(device: &Device, position: usize) -> Result<Slice, NvmlError> {
         uuid: if_known(device.uuid())?,
         gpu_instance: id(library.nvmlDeviceGetGpuInstanceId.as_ref())?,
         compute_instance: id(library.nvmlDeviceGetComputeInstanceId.as_ref())?,
-        // Slurm 22.05 sorts slices by their place in the card, and later releases by file.
-        order: cfg!(not(slurm_since = "23.02")).then_some(position),
+        order,
     })
 }
 

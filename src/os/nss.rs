@@ -11,7 +11,7 @@ use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 use crate::cluster::Text;
 use crate::job::Identity;
 
-/// How long the names of groups are kept. With each name the directory sends all the members.
+/// How long the names of groups are kept. With each name the service sends all the members.
 const NAMES_KEPT: Duration = Duration::from_secs(600);
 
 /// `None` if there is no such user.

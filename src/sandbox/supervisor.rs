@@ -1,7 +1,7 @@
-//! The process that owns a sandbox's folder and daemons.
+//! The process that owns a sandbox's directory and daemons.
 //!
 //! It starts programs on request, one JSON line each. Its standard input closes when the sandbox's
-//! owner ends, even by SIGKILL; it then kills all that it started and removes the folder.
+//! owner ends, even by SIGKILL; it then kills all that it started and removes the directory.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Write};
@@ -25,9 +25,9 @@ use tempfile::TempDir;
 use super::processes;
 
 /// The hidden subcommand that calls [`serve`].
-pub const SUBCOMMAND: &str = "sandbox-keeper";
+pub const SUBCOMMAND: &str = "sandbox-supervisor";
 
-/// A socket's path has room for 107 bytes, and slurmstepd's lie well below the folder.
+/// A socket's path has room for 107 bytes, and slurmstepd's lie well below the directory.
 const MAX_PARENT_BYTES: usize = 40;
 
 #[derive(Serialize, Deserialize)]
@@ -39,13 +39,13 @@ pub(super) struct Launch {
 }
 
 /// The owner's end.
-pub(super) struct Keeper {
+pub(super) struct Supervisor {
     process: Child,
     answers: BufReader<ChildStdout>,
     dir: PathBuf,
 }
 
-impl Keeper {
+impl Supervisor {
     pub fn start(gresgate: &Path) -> io::Result<Self> {
         let mut command = Command::new(gresgate);
         super::drop_slurm_variables(&mut command);
@@ -53,9 +53,9 @@ impl Keeper {
         command.arg(SUBCOMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut process = command.spawn()?;
         let answers = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::NotConnected)?);
-        let mut keeper = Self { process, answers, dir: PathBuf::new() };
-        keeper.dir = keeper.answer()?;
-        Ok(keeper)
+        let mut supervisor = Self { process, answers, dir: PathBuf::new() };
+        supervisor.dir = supervisor.answer()?;
+        Ok(supervisor)
     }
 
     pub fn dir(&self) -> &Path {
@@ -68,7 +68,7 @@ impl Keeper {
         self.answer().map(Pid::from_raw)
     }
 
-    /// Whether `pid` is still the process that the keeper started.
+    /// Whether `pid` is still the process that the supervisor started.
     pub fn runs(&self, pid: Pid) -> bool {
         processes::parent(pid) == Some(Pid::from_raw(self.process.id().cast_signed()))
     }
@@ -76,43 +76,45 @@ impl Keeper {
     fn answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut line = String::new();
         if self.answers.read_line(&mut line)? == 0 {
-            return Err(io::Error::other("its keeper has ended"));
+            return Err(io::Error::other("its supervisor has ended"));
         }
         serde_json::from_str::<Result<T, String>>(&line)?.map_err(io::Error::other)
     }
 }
 
-impl Drop for Keeper {
+impl Drop for Supervisor {
     fn drop(&mut self) {
-        // Closes the keeper's input first, which is its sign to clean up.
+        // Closes the supervisor's input first, which is its sign to clean up.
         let _ = self.process.wait();
     }
 }
 
-/// The keeper's end.
+/// The supervisor's end.
 pub fn serve() -> io::Result<()> {
     processes::adopt_orphans()?;
     let stopped = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&stopped))?;
     }
-    let folder = match make_folder() {
-        Ok(folder) => folder,
+    let directory = match make_directory() {
+        Ok(directory) => directory,
         Err(error) => return reply::<()>(Err(error)),
     };
-    let served = reply(Ok(folder.path())).and_then(|()| launch_on_request(folder.path(), &stopped));
+    let served = reply(Ok(directory.path())).and_then(|()| launch_on_request(directory.path(), &stopped));
     processes::end_descendants();
-    folder.close().and(served)
+    directory.close().and(served)
 }
 
-fn make_folder() -> io::Result<TempDir> {
+fn make_directory() -> io::Result<TempDir> {
     let parents = [env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
     let mut builder = tempfile::Builder::new();
     builder.prefix("gresgate-").permissions(Permissions::from_mode(0o700));
-    let folder =
+    let directory =
         parents.iter().filter(|parent| suits(parent)).find_map(|parent| builder.tempdir_in(parent).ok());
-    folder.ok_or_else(|| {
-        io::Error::other("it has no folder; set TMPDIR to a short path where you may write and run programs")
+    directory.ok_or_else(|| {
+        io::Error::other(
+            "it has no directory; set TMPDIR to a short path where you may write and run programs",
+        )
     })
 }
 
@@ -125,12 +127,12 @@ fn suits(parent: &Path) -> bool {
         && statvfs(parent).is_ok_and(|system| !system.flags().contains(FsFlags::ST_NOEXEC))
 }
 
-fn launch_on_request(folder: &Path, stopped: &AtomicBool) -> io::Result<()> {
+fn launch_on_request(directory: &Path, stopped: &AtomicBool) -> io::Result<()> {
     let (sender, requests) = mpsc::channel();
     thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
     while !stopped.load(Ordering::Relaxed) {
         match requests.recv_timeout(Duration::from_millis(50)) {
-            Ok(line) => reply(launch(&serde_json::from_str(&line)?, folder))?,
+            Ok(line) => reply(launch(&serde_json::from_str(&line)?, directory))?,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }
@@ -139,10 +141,10 @@ fn launch_on_request(folder: &Path, stopped: &AtomicBool) -> io::Result<()> {
     Ok(())
 }
 
-fn launch(launch: &Launch, folder: &Path) -> io::Result<u32> {
+fn launch(launch: &Launch, directory: &Path) -> io::Result<u32> {
     let output = File::options().create(true).append(true).open(&launch.output)?;
     let mut command = Command::new(&launch.program);
-    command.args(&launch.arguments).envs(launch.environment.iter().cloned()).current_dir(folder);
+    command.args(&launch.arguments).envs(launch.environment.iter().cloned()).current_dir(directory);
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
     Ok(command.spawn()?.id())
 }

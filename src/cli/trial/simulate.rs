@@ -1,6 +1,6 @@
 //! Judges what the sandbox captured, as the two hooks together would.
 
-use super::persona::Persona;
+use super::test_user::TestUser;
 use crate::cluster::{Cluster, Text};
 use crate::job::{Job, Submission};
 use crate::policy::{self, BUILTIN_RULE, Decision, Outcome, Policy, Verdict};
@@ -29,7 +29,7 @@ impl Judgement {
         answer: &Answer,
         policy: &Policy,
         cluster: &Cluster,
-        persona: &Persona,
+        test_user: &TestUser,
     ) -> Result<Self, String> {
         let from_controller = |line: &&String| {
             answer.records.iter().flat_map(|record| record.message.lines()).any(|own| line.ends_with(own))
@@ -42,9 +42,9 @@ impl Judgement {
             return Err(format!("Slurm's client does not send this: {cause}"));
         }
         let judge = |record| {
-            let submission = persona.submission(record);
+            let submission = test_user.submission(record);
             Component {
-                decision: policy::decide(policy, Some(cluster), &submission, &persona.facts),
+                decision: policy::decide(policy, Some(cluster), &submission, &test_user.facts),
                 submission,
             }
         };

@@ -1,0 +1,7 @@
+//! What gresgate needs from the operating system and from drivers. Nothing here knows Slurm.
+
+pub mod child;
+pub mod nss;
+pub mod nvml;
+pub mod panic;
+pub mod thread;

@@ -1,0 +1,62 @@
+//! What each release of Slurm does differently. No other module asks which release this is.
+//!
+//! A difference in behaviour is a row of the table below. One in a declaration cannot be a value,
+//! because the other form would not compile, so it is a function in [`abi`].
+
+pub(super) mod abi;
+
+use super::sys;
+
+/// The major release that this build is for, such as `24.11`.
+pub const RELEASE: &str = env!("GRESGATE_SLURM_RELEASE");
+
+/// Each release, with the number in its library's name. That is also the version of its wire protocol.
+pub const LIBRARIES: [(&str, u16); 8] = [
+    ("22.05", 38),
+    ("23.02", 39),
+    ("23.11", 40),
+    ("24.05", 41),
+    ("24.11", 42),
+    ("25.05", 43),
+    ("25.11", 44),
+    ("26.05", 45),
+];
+
+pub const LIBRARY_NUMBER: u16 = {
+    let mut row = 0;
+    while !LIBRARIES[row].0.eq_ignore_ascii_case(RELEASE) {
+        row += 1;
+    }
+    LIBRARIES[row].1
+};
+
+pub const PROTOCOL: u16 = LIBRARY_NUMBER << 8;
+
+const fn since(year: u32, month: u32) -> bool {
+    sys::SLURM_VERSION_NUMBER >= (year << 16 | month << 8)
+}
+
+/// `job_modify` has an argument for a message to the user.
+pub const UPDATES_HAVE_A_MESSAGE: bool = since(23, 2);
+/// A job gets every node of `-w`. Later releases pick from a list that is too long.
+pub const TAKES_ALL_LISTED_NODES: bool = !since(23, 2);
+/// After an update, the old total of GPUs by task lingers as GPUs for the job, unless those are restated.
+pub const GPU_TOTAL_LINGERS: bool = !since(23, 2);
+/// An update keeps each GPU type that the new list does not name.
+pub const UPDATES_KEEP_OTHER_TYPES: bool = !since(23, 2);
+/// An update that leaves a job no GRES keeps its GPUs. 26.05.3 does so, and 26.05.5 does not.
+pub const UPDATES_KEEP_LAST_GRES: bool = since(23, 2) && sys::SLURM_VERSION_NUMBER < 0x1a_05_05;
+/// MIG slices are numbered by their place in the card. Later releases sort them by device file.
+pub const SLICES_ARE_IN_CARD_ORDER: bool = !since(23, 2);
+/// `scontrol reconfigure` restarts the daemons, and so can change a node's GPUs.
+pub const RECONFIGURE_CHANGES_GRES: bool = since(23, 11);
+/// What stands before the name of a GRES in a request.
+pub const GRES_PREFIX: &str = if since(23, 11) { "gres/" } else { "gres:" };
+/// What Slurm searches a request for, wherever in an item it may stand.
+pub const GRES_MARK: &str = if since(23, 11) { "gres" } else { "gres:" };
+/// `tres_per_task` repeats `--cpus-per-task`, and srun reads it from there.
+pub const TRES_REPEAT_CPUS: bool = since(23, 11);
+/// A count in a request may follow `=` as well as `:`.
+pub const COUNTS_MAY_FOLLOW_EQUALS: bool = since(24, 5);
+/// cgroup.conf takes `CgroupPlugin=disabled`.
+pub const CGROUPS_CAN_BE_DISABLED: bool = since(24, 5);
