@@ -41,8 +41,6 @@ fn run() -> Result<()> {
     // Slurm may unload the file while our threads, or their destructors, still run.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
 
-    gather_hook()?;
-
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("slurm.rs"), bind_late(&bindings(&include, &out)?)?)?;
     build_sandbox_preload(&out)
@@ -54,21 +52,6 @@ fn build_sandbox_preload(out: &Path) -> Result<()> {
     let mut compile = cc::Build::new().try_get_compiler()?.to_command();
     compile.args(["-shared", "-fPIC", SOURCE, "-ldl", "-o"]).arg(out.join("loopback.so"));
     if compile.status()?.success() { Ok(()) } else { Err(format!("cannot compile {SOURCE}").into()) }
-}
-
-/// Has the linker put the hook's code side by side. mold and gold cannot, and do without.
-fn gather_hook() -> Result<()> {
-    println!("cargo::rerun-if-changed=src/hooks/job_submit.ld");
-    let linker =
-        ["CARGO_ENCODED_RUSTFLAGS", "RUSTC_LINKER"].map(|name| env::var(name).unwrap_or_default()).concat();
-    if env::var("PROFILE")? == "release" && !["mold", "gold", "wild"].iter().any(|name| linker.contains(name))
-    {
-        println!(
-            "cargo::rustc-link-arg-cdylib=-T{}",
-            env::current_dir()?.join("src/hooks/job_submit.ld").display()
-        );
-    }
-    Ok(())
 }
 
 fn include_dir() -> Result<PathBuf> {
@@ -176,7 +159,7 @@ fn late_item(declared: &ForeignItem) -> Result<String> {
                 quote!(pub fn #name() -> #pointer { unsafe { std::mem::transmute(#address) } })
             } else {
                 let pointer = quote!(unsafe extern "C" fn(#(#types),*) #output);
-                quote!(#[inline] pub unsafe fn #name(#inputs) #output {
+                quote!(pub unsafe fn #name(#inputs) #output {
                     unsafe { std::mem::transmute::<_, #pointer>(#address)(#(#names),*) }
                 })
             }

@@ -1,8 +1,6 @@
 /* Exported by every Slurm process, and absent from the installed headers. */
 
-/* The source of every string that Slurm will own. Unless `may_fail`, it aborts for want of memory. */
-void *slurm_xcalloc(size_t count, size_t size, bool zeroed, bool may_fail, const char *file, int line,
-		    const char *function);
+/* The source of every string that Slurm will own. */
 char *slurm_xstrdup(const char *text);
 
 /* Frees *pointer and sets it to NULL. */

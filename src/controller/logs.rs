@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::cluster::Known;
+use super::state::Known;
 use crate::cluster::Text;
 use crate::record::decision::{self, Counted, Record};
 use crate::record::log::Log;

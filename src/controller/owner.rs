@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use super::names::Names;
+use super::user_cache::UserCache;
 use crate::cluster::{Cluster, Text};
 use crate::job::{Identity, Job, Owner};
 use crate::record::decision::{DefaultQos, Facts};
@@ -12,7 +12,7 @@ use crate::slurm::ctld::accounts;
 /// Looks a fact up when it is first asked for, and keeps it: the record must hold what the rules saw.
 pub struct LiveOwner {
     uid: u32,
-    names: &'static Names,
+    users: &'static UserCache,
     identity: OnceCell<Option<Arc<Identity>>>,
     default_account: OnceCell<Option<Text>>,
     default_qos: RefCell<Vec<DefaultQos>>,
@@ -20,11 +20,10 @@ pub struct LiveOwner {
 }
 
 impl LiveOwner {
-    #[inline]
-    pub fn new(uid: u32, names: &'static Names) -> Self {
+    pub fn new(uid: u32, users: &'static UserCache) -> Self {
         Self {
             uid,
-            names,
+            users,
             identity: OnceCell::new(),
             default_account: OnceCell::new(),
             default_qos: RefCell::default(),
@@ -33,7 +32,6 @@ impl LiveOwner {
     }
 
     /// The bytes of the accounts and partitions that were asked about.
-    #[inline]
     pub fn text_len(&self) -> usize {
         let (qos, dropped) = (self.default_qos.borrow(), self.dropped_accounts.borrow());
         let qos = qos.iter().map(|known| known.account.as_ref().map_or(0, Text::len) + known.partition.len());
@@ -64,7 +62,7 @@ impl LiveOwner {
 
 impl Owner for LiveOwner {
     fn identity(&self) -> Option<&Identity> {
-        self.identity.get_or_init(|| self.names.identity(self.uid)).as_deref()
+        self.identity.get_or_init(|| self.users.identity(self.uid)).as_deref()
     }
 
     fn default_account(&self) -> Option<Text> {

@@ -4,15 +4,15 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
-use super::cluster::{self, Stamp};
-use super::pace::Pace;
+use super::cluster;
+use super::freshness::{Stamp, now, second};
+use super::rate_limit::RateLimit;
 use super::registrations::Registrations;
-use super::watch::Watch;
+use super::shared::{Controller, active};
+use super::snapshots::SnapshotPoller;
 use super::writer::Chore;
-use super::{Controller, active};
 use crate::cluster::{Cluster, Reservation};
 use crate::slurm::ctld::{self, reservations};
-use crate::slurm::nearby;
 use crate::slurm::query::{self, Config, Nodes, Partitions};
 
 pub const EVERY: Duration = Duration::from_millis(100);
@@ -20,8 +20,8 @@ pub const EVERY: Duration = Duration::from_millis(100);
 pub struct Poller {
     controller: &'static Controller,
     chores: Sender<Chore>,
-    watch: Watch,
-    pace: Pace,
+    snapshots: SnapshotPoller,
+    rate_limit: RateLimit,
     /// The second in which the last good poll began. It saw every change of an earlier second.
     polled: i64,
     node_count: usize,
@@ -35,8 +35,8 @@ impl Poller {
         Self {
             controller,
             chores,
-            watch: Watch::new(),
-            pace: Pace::new(Instant::now()),
+            snapshots: SnapshotPoller::new(),
+            rate_limit: RateLimit::new(Instant::now()),
             polled: 0,
             node_count: 0,
             reservations: Vec::new(),
@@ -49,21 +49,21 @@ impl Poller {
             return;
         }
         let queue_limit = self.controller.state.load().policy.settings.records.queue_limit;
-        if let Some(taken) = self.watch.poll(queue_limit) {
+        if let Some(taken) = self.snapshots.poll(queue_limit) {
             self.hand_over(Chore::Snapshots(Box::new(taken)));
         }
         let changed = ctld::nodes_changed().max(ctld::partitions_changed()).max(ctld::reservations_changed());
-        if changed >= self.polled && self.pace.is_due(Instant::now()) {
+        if changed >= self.polled && self.rate_limit.is_due(Instant::now()) {
             self.poll_cluster();
         }
     }
 
     fn poll_cluster(&mut self) {
-        let (time, stamp, began) = (nearby::now(), Stamp::now(), Instant::now());
+        let (time, stamp, began) = (now(), Stamp::now(), Instant::now());
         let answers = self.ask();
-        self.pace.spend(began, began.elapsed(), self.node_count);
+        self.rate_limit.spend(began, began.elapsed(), self.node_count);
         let Some((nodes, partitions)) = answers else { return };
-        self.polled = cluster::second(time);
+        self.polled = second(time);
 
         let reservations = self.reservations.clone();
         let cluster = Cluster { reservations, ..query::cluster(&nodes, &partitions, &Config::local()) };

@@ -3,10 +3,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::entry::{Entry, Settled, Waiting};
-use super::lane::Lane;
+use crossbeam_channel::{Receiver, Sender};
+
+use super::entry::Entry;
 
 /// The most decisions that wait for the writer.
 pub const MAX_WAITING: usize = 8192;
@@ -15,65 +15,38 @@ pub const MAX_WAITING: usize = 8192;
 pub const MAX_WAITING_BYTES: usize = 8 << 20;
 
 pub struct Queue {
-    /// Whoever holds it does a few microseconds' work, and no I/O.
-    tray: Mutex<Tray>,
+    sender: Sender<Box<Entry>>,
+    receiver: Receiver<Box<Entry>>,
+    /// The [`Entry::unusual_bytes`] of all that waits.
     bytes: AtomicUsize,
     dropped: AtomicU64,
 }
 
-#[repr(C)]
-pub struct Tray {
-    /// It never grows.
-    list: Vec<Waiting>,
-    pub lane: Lane,
-}
-
-impl Tray {
-    #[inline(never)]
-    pub fn add(mut tray: MutexGuard<Self>, settled: Settled) {
-        let state = tray.lane.announce();
-        tray.list.push(Waiting::Settled(settled, state));
-    }
-}
-
 impl Queue {
     pub fn new() -> Self {
-        let tray = Mutex::new(Tray { list: Vec::with_capacity(MAX_WAITING), lane: Lane::CLOSED });
-        Self { tray, bytes: 0.into(), dropped: 0.into() }
-    }
-
-    /// The tray, if it has room for a job.
-    #[inline(always)]
-    pub fn open(&self) -> Option<MutexGuard<'_, Tray>> {
-        let tray = self.lock();
-        if tray.list.len() < MAX_WAITING { Some(tray) } else { None }
+        let (sender, receiver) = crossbeam_channel::bounded(MAX_WAITING);
+        Self { sender, receiver, bytes: 0.into(), dropped: 0.into() }
     }
 
     /// Adds `entry`, or counts it as dropped.
-    #[inline]
-    pub fn push(&self, entry: Entry) {
+    pub fn push(&self, entry: Box<Entry>) {
         let bytes = entry.unusual_bytes();
-        let fits = bytes == 0 || self.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_WAITING_BYTES;
-        let waiting = Waiting::Decided(Box::new(entry), bytes);
-        if let Some(mut tray) = self.open().filter(|_| fits) {
-            tray.list.push(waiting);
-        } else {
+        let fits = self.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_WAITING_BYTES;
+        if !fits || self.sender.try_send(entry).is_err() {
             self.bytes.fetch_sub(bytes, Relaxed);
             self.count_dropped(1);
         }
     }
 
-    /// All that is waiting, oldest first. `spent` is the last result, whose memory is used again.
-    pub fn take(&self, mut spent: Vec<Waiting>) -> Vec<Waiting> {
-        spent.clear();
-        spent.reserve_exact(MAX_WAITING);
-        let mut tray = self.lock();
-        tray.lane.begin_list();
-        let taken = std::mem::replace(&mut tray.list, spent);
-        drop(tray);
-        let bytes = |waiting: &Waiting| if let Waiting::Decided(_, bytes) = waiting { *bytes } else { 0 };
-        self.bytes.fetch_sub(taken.iter().map(bytes).sum(), Relaxed);
-        taken
+    pub fn len(&self) -> usize {
+        self.receiver.len()
+    }
+
+    /// The oldest entry that is waiting.
+    pub fn pop(&self) -> Option<Entry> {
+        let entry = self.receiver.try_recv().ok()?;
+        self.bytes.fetch_sub(entry.unusual_bytes(), Relaxed);
+        Some(*entry)
     }
 
     pub fn count_dropped(&self, decisions: u64) {
@@ -84,11 +57,6 @@ impl Queue {
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
-
-    #[inline(always)]
-    fn lock(&self) -> MutexGuard<'_, Tray> {
-        self.tray.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[cfg(test)]
@@ -96,9 +64,9 @@ mod tests {
     use std::sync::Arc;
     use std::time::Duration;
 
-    use super::super::names::Names;
     use super::super::owner::LiveOwner;
     use super::super::state::State;
+    use super::super::user_cache::UserCache;
     use super::*;
     use crate::job::{Job, Submission, Update};
     use crate::policy::Decision;
@@ -107,14 +75,22 @@ mod tests {
     /// How many of `count` entries the queue keeps, and then keeps again once it has been emptied.
     fn kept(count: usize, submission: &Submission, decision: &Decision) -> [usize; 2] {
         let (queue, state) = (Queue::new(), Arc::new(State::new(&Config::default())));
-        let names = Box::leak(Box::new(Names::new()));
+        let users = Box::leak(Box::new(UserCache::new()));
         let kept = [(); 2].map(|()| {
             for _ in 0..count {
                 let (submission, decision, state) = (submission.clone(), decision.clone(), state.clone());
-                let (time, owner) = (Duration::ZERO, LiveOwner::new(0, names));
-                queue.push(Entry { time, took: time, sender: 0, state, submission, owner, decision });
+                let (time, owner) = (Duration::ZERO, LiveOwner::new(0, users));
+                queue.push(Box::new(Entry {
+                    time,
+                    took: time,
+                    sender: 0,
+                    state,
+                    submission,
+                    owner,
+                    decision,
+                }));
             }
-            queue.take(Vec::new()).len()
+            std::iter::from_fn(|| queue.pop()).count()
         });
         assert_eq!(queue.dropped() as usize, 2 * count - kept[0] - kept[1]);
         kept

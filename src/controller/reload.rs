@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use jiff::Timestamp;
 
-use super::state::{Shared, State};
+use super::state::{Change, State};
 use crate::conf;
 use crate::policy::{self, Mode, Policy};
 use crate::record::log::Directory;
@@ -39,14 +40,14 @@ enum Found {
 
 impl Reloader {
     /// Puts the policy at `path` in force, or else the last good one.
-    pub fn start(path: PathBuf, state_directory: PathBuf, shared: &Shared) -> Self {
+    pub fn start(path: PathBuf, state_directory: PathBuf, shared: &ArcSwap<State>) -> Self {
         let mut reloader = Self { seen: look(&path), path, state_directory, good: None, saved: false };
         reloader.adopt(shared, Policy::builtin(), None);
         reloader.apply(shared);
         reloader
     }
 
-    pub fn follow(&mut self, shared: &Shared) {
+    pub fn follow(&mut self, shared: &ArcSwap<State>) {
         let found = look(&self.path);
         if found != self.seen {
             thread::sleep(SETTLE);
@@ -58,7 +59,7 @@ impl Reloader {
     }
 
     /// While another controller is in control, the last good policy is the one that it saved.
-    pub fn stand_by(&mut self, shared: &Shared) {
+    pub fn stand_by(&mut self, shared: &ArcSwap<State>) {
         self.saved = false;
         if !shared.load().in_force.errors.is_empty() {
             self.fall_back(shared);
@@ -81,7 +82,7 @@ impl Reloader {
         Ok(())
     }
 
-    fn apply(&mut self, shared: &Shared) {
+    fn apply(&mut self, shared: &ArcSwap<State>) {
         let loaded = match &self.seen {
             Found::Absent => Ok((Policy::builtin(), None)),
             Found::Unreadable(cause) => Err(vec![format!("{}: {cause}", self.path.display())]),
@@ -96,14 +97,14 @@ impl Reloader {
         self.announce(&shared.load());
     }
 
-    fn fall_back(&mut self, shared: &Shared) {
+    fn fall_back(&mut self, shared: &ArcSwap<State>) {
         let text = self.last_good().filter(|text| self.good.as_ref() != Some(text));
         if let Some(policy) = text.as_ref().and_then(|text| parse(POLICY.as_ref(), text).ok()) {
             self.adopt(shared, policy, text);
         }
     }
 
-    fn adopt(&mut self, shared: &Shared, policy: Policy, text: Option<Vec<u8>>) {
+    fn adopt(&mut self, shared: &ArcSwap<State>, policy: Policy, text: Option<Vec<u8>>) {
         let (policy, now) = (Arc::new(policy), Timestamp::now());
         shared.change(|state| {
             if state.in_force.digest != policy.digest() {

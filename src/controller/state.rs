@@ -1,11 +1,15 @@
 //! All that a decision depends on, as one snapshot that is replaced and never changed.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::Arc;
 
-use super::cluster::{Freshness, Known};
-use crate::policy::{Policy, Shortcut};
+use arc_swap::ArcSwap;
+use once_cell::sync::OnceCell;
+
+use super::freshness::Freshness;
+use crate::cluster::{Cluster, Text};
+use crate::policy::Policy;
+use crate::record::decision::cluster_id;
 use crate::record::place;
 use crate::record::status::InForce;
 use crate::slurm::query::Config;
@@ -13,8 +17,6 @@ use crate::slurm::query::Config;
 #[derive(Clone)]
 pub struct State {
     pub freshness: Freshness,
-    /// It follows from the policy and the cluster.
-    pub shortcut: Option<Arc<Shortcut>>,
     pub policy: Arc<Policy>,
     pub cluster: Option<Arc<Known>>,
     pub in_force: InForce,
@@ -26,7 +28,6 @@ impl State {
         Self {
             policy: Arc::new(Policy::builtin()),
             cluster: None,
-            shortcut: None,
             freshness: Freshness::NEVER,
             in_force: InForce::default(),
             slurmctld_log: config.controller_log.clone(),
@@ -38,44 +39,33 @@ impl State {
     }
 }
 
-/// The snapshot in force.
-pub struct Shared {
-    /// Held only to copy or to swap the pointer.
-    current: RwLock<Arc<State>>,
-    generation: AtomicU64,
-    changing: Mutex<()>,
+pub trait Change {
+    /// Replaces the snapshot. `change` runs again if another thread has replaced it meanwhile.
+    fn change(&self, change: impl Fn(&mut State));
 }
 
-impl Shared {
-    pub fn new(state: State) -> Self {
-        Self { current: RwLock::new(Arc::new(state)), generation: 1.into(), changing: Mutex::new(()) }
+impl Change for ArcSwap<State> {
+    fn change(&self, change: impl Fn(&mut State)) {
+        self.rcu(|old| {
+            let mut new = State::clone(old);
+            change(&mut new);
+            new
+        });
+    }
+}
+
+/// A Cluster, with the id that records know it by.
+pub struct Known {
+    pub cluster: Cluster,
+    id: OnceCell<Text>,
+}
+
+impl Known {
+    pub fn new(cluster: Cluster) -> Arc<Self> {
+        Arc::new(Self { cluster, id: OnceCell::new() })
     }
 
-    pub fn load(&self) -> Arc<State> {
-        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// It goes up after each change.
-    #[inline(always)]
-    pub fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Acquire)
-    }
-
-    /// Replaces the snapshot.
-    pub fn change(&self, change: impl FnOnce(&mut State)) {
-        let _alone = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
-        let old = self.load();
-        let mut next = State::clone(&old);
-        change(&mut next);
-        let sources = |state: &State| (Arc::as_ptr(&state.policy), state.cluster.as_ref().map(Arc::as_ptr));
-        if sources(&next) != sources(&old) {
-            let shortcut =
-                next.cluster.as_ref().and_then(|known| Shortcut::new(&next.policy, &known.cluster));
-            next.shortcut = shortcut.map(Arc::new);
-        }
-        let next = Arc::new(next);
-        // `old` outlives the lock, so nothing is freed under it.
-        *self.current.write().unwrap_or_else(PoisonError::into_inner) = next;
-        self.generation.fetch_add(1, Ordering::Release);
+    pub fn id(&self) -> &Text {
+        self.id.get_or_init(|| cluster_id(&self.cluster))
     }
 }

@@ -9,11 +9,12 @@ use std::{process, thread};
 use crossbeam_channel::{Receiver, Sender};
 use jiff::Timestamp;
 
-use super::complaint::Complaint;
-use super::entry::{self, Entry, Waiting};
+use super::counters::Counters;
+use super::entry::Entry;
+use super::error_latch::ErrorLatch;
 use super::logs::Logs;
-use super::tally::Tally;
-use super::{Controller, active, watch};
+use super::shared::{Controller, active};
+use super::snapshots::{SnapshotWriter, Taken};
 use crate::record::decision::{Counted, Judged, Record};
 use crate::record::log::{Directory, Log};
 use crate::record::registration::Registration;
@@ -40,22 +41,20 @@ static EXITING: AtomicBool = AtomicBool::new(false);
 /// What the polling thread has to write.
 pub enum Chore {
     Registrations(Vec<Registration>),
-    Snapshots(Box<watch::Taken>),
+    Snapshots(Box<Taken>),
 }
 
 pub struct Writer {
     controller: &'static Controller,
     chores: Receiver<Chore>,
-    /// The list that the hook fills next.
-    spare: Vec<Waiting>,
     logs: Logs,
-    snapshots: watch::Keeper,
-    tally: Tally,
+    snapshots: SnapshotWriter,
+    counters: Counters,
     /// The status as last written, and when.
     reported: Option<(Status, Instant)>,
-    recording: Complaint,
-    reporting: Complaint,
-    choring: Complaint,
+    recording: ErrorLatch,
+    reporting: ErrorLatch,
+    choring: ErrorLatch,
 }
 
 impl Writer {
@@ -64,21 +63,20 @@ impl Writer {
         let writer = Self {
             controller,
             chores,
-            spare: Vec::new(),
             logs: Logs::new(PathBuf::new(), 0),
-            snapshots: watch::Keeper::default(),
-            tally: Tally::new(),
+            snapshots: SnapshotWriter::default(),
+            counters: Counters::new(),
             reported: None,
-            recording: Complaint::new("recording decisions", HELP),
-            reporting: Complaint::new("writing the status", HELP),
-            choring: Complaint::new("writing snapshots and registrations", HELP),
+            recording: ErrorLatch::new("recording decisions", HELP),
+            reporting: ErrorLatch::new("writing the status", HELP),
+            choring: ErrorLatch::new("writing snapshots and registrations", HELP),
         };
         (sender, writer)
     }
 
     pub fn turn(&mut self) {
         let exiting = EXITING.load(Ordering::Acquire);
-        let state = self.controller.state.load();
+        let state = self.controller.state.load_full();
         let (directory, max_mb) = (state.records_directory(), state.policy.settings.records.max_mb);
         if (&directory, max_mb) != (&self.logs.directory, self.logs.max_mb) {
             (self.logs, self.reported) = (Logs::new(directory, max_mb), None);
@@ -96,7 +94,7 @@ impl Writer {
         if active()
             && (exiting || self.reported.as_ref().is_none_or(|(_, when)| when.elapsed() >= STATUS_REST))
         {
-            self.tally.follow(&state);
+            self.counters.follow(&state);
             self.report();
         }
         if exiting {
@@ -105,35 +103,32 @@ impl Writer {
     }
 
     fn record_waiting(&mut self) {
-        let controller = self.controller;
-        let mut taken = controller.queue.take(std::mem::take(&mut self.spare));
-        // Counted as dropped at the end unless written, even if that end is a panic.
-        let mut unwritten = Unwritten { controller, count: taken.len() as u64 };
-        let mut entries = entry::entries(taken.drain(..), &controller.names).peekable();
-        while entries.peek().is_some() {
-            self.record_batch(entries.by_ref().take(BATCH).collect(), &mut unwritten);
+        let queue = &self.controller.queue;
+        // What arrives meanwhile waits for the next turn, so that a flood cannot keep the status unwritten.
+        for _ in 0..queue.len().div_ceil(BATCH) {
+            self.record_batch(std::iter::from_fn(|| queue.pop()).take(BATCH).collect());
         }
-        drop(entries);
-        self.spare = taken;
     }
 
-    fn record_batch(&mut self, entries: Vec<Entry>, unwritten: &mut Unwritten) {
+    fn record_batch(&mut self, entries: Vec<Entry>) {
+        // Counted as dropped at the end unless written, even if that end is a panic.
+        let mut unwritten = Unwritten { controller: self.controller, count: entries.len() as u64 };
         for entry in &entries {
-            self.controller.names.prefetch(entry.submission.job.uid);
-            self.tally.count(entry);
+            self.controller.users.prefetch(entry.submission.job.uid);
+            self.counters.count(entry);
         }
         let mut records: Vec<_> =
             entries.into_iter().map(|entry| (entry.state.cluster.clone(), record(entry))).collect();
         for run in records.chunk_by_mut(|(_, one), (_, next)| one.cluster_id == next.cluster_id) {
             let mut written = 0;
             self.recording.note(self.logs.decide(run).map(|count| written = count));
-            self.tally.0.recorded += written;
+            self.counters.0.recorded += written;
             unwritten.count -= written;
         }
     }
 
     fn report(&mut self) {
-        let status = &mut self.tally.0;
+        let status = &mut self.counters.0;
         status.dropped = self.controller.queue.dropped();
         status.write_error = self.recording.cause().map(String::from);
         if self.reported.as_ref().is_some_and(|(last, when)| last == status && when.elapsed() < status::EVERY)

@@ -32,7 +32,6 @@ pub use gpus::Gpus;
 /// The items of a list, read one at a time and without allocating. Nothing follows an error.
 ///
 /// Empty items, and the placeholders `N/A`, `(null)` and `none`, are passed over.
-#[inline]
 pub fn items(text: &str) -> impl Iterator<Item = Result<Item<'_>, Error>> + Clone {
     parse::Items::new(text)
 }
@@ -58,7 +57,6 @@ pub struct Item<'a> {
 
 impl Item<'_> {
     /// Whether this counts GPUs. A MIG slice is one; `shard`, `mps` and `gpumem` are not.
-    #[inline]
     pub fn is_gpu(&self) -> bool {
         self.name == "gpu"
     }

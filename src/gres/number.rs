@@ -13,7 +13,6 @@ type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;
 /// A count such as `2` or `4G`. `None` for text that is no number, and so may be a type.
 ///
 /// Accounting rounds sizes (`62.50G`), so there a `fraction` is allowed; it is cut off after scaling.
-#[inline]
 pub fn count(text: &str, fraction: bool) -> Option<Result<u64, Fault>> {
     match text.as_bytes() {
         [digit @ b'0'..=b'9'] => Some(Ok(u64::from(digit - b'0'))),

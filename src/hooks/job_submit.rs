@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use crate::controller;
-use crate::policy::Outcome;
+use crate::policy::{Code, Outcome};
 use crate::slurm::ctld::{self, Call};
 use crate::slurm::log::guard;
 use crate::slurm::sys;
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn job_submit(
     message: *mut *mut c_char,
 ) -> c_int {
     // SAFETY: the caller's contract.
-    answer(unsafe { Call::new(desc, null_mut(), sender, message) })
+    respond(unsafe { Call::new(desc, null_mut(), sender, message) })
 }
 
 /// # Safety
@@ -47,13 +47,41 @@ pub unsafe extern "C" fn job_modify(
     message: *mut *mut c_char,
 ) -> c_int {
     // SAFETY: the caller's contract.
-    answer((!job.is_null()).then(|| unsafe { Call::new(desc, job, sender, message) }).flatten())
+    respond((!job.is_null()).then(|| unsafe { Call::new(desc, job, sender, message) }).flatten())
 }
 
-fn answer(call: Option<Call>) -> c_int {
-    ctld::return_code(call.map_or(Outcome::Accept, |mut call| {
-        guard("the job_submit hook", || controller::judge(&mut call))
-            .or_else(|| guard("the job_submit hook", || controller::give_up(&mut call)))
+fn respond(call: Option<Call>) -> c_int {
+    return_code(call.map_or(Outcome::Accept, |mut call| {
+        guard("the job_submit hook", || controller::answer(&mut call))
+            .or_else(|| guard("the job_submit hook", || controller::answer_after_panic(&mut call)))
             .unwrap_or(controller::FAILED)
     }))
+}
+
+/// What the hook returns. It also clears `errno`, which would fail an accepted update.
+fn return_code(outcome: Outcome) -> c_int {
+    nix::errno::Errno::clear();
+    match outcome {
+        Outcome::Accept => 0,
+        Outcome::Retry => libc::EAGAIN,
+        Outcome::Reject(code) => error_number(code) as c_int,
+    }
+}
+
+fn error_number(code: Code) -> u32 {
+    match code {
+        Code::Access => sys::ESLURM_ACCESS_DENIED,
+        Code::Gres => sys::ESLURM_INVALID_GRES,
+        Code::Nodes => sys::ESLURM_INVALID_NODE_COUNT,
+        Code::Tasks => sys::ESLURM_BAD_TASK_COUNT,
+        Code::Cpus => sys::ESLURM_INVALID_CPU_COUNT,
+        Code::Memory => sys::ESLURM_INVALID_TASK_MEMORY,
+        Code::Time => sys::ESLURM_INVALID_TIME_LIMIT,
+        Code::Partition => sys::ESLURM_INVALID_PARTITION_NAME,
+        Code::Account => sys::ESLURM_INVALID_ACCOUNT,
+        Code::Qos => sys::ESLURM_INVALID_QOS,
+        Code::Licenses => sys::ESLURM_INVALID_LICENSES,
+        Code::Constraint => sys::ESLURM_INVALID_FEATURE,
+        Code::Unavailable => sys::ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE,
+    }
 }

@@ -49,7 +49,6 @@ pub enum Unreadable {
 }
 
 impl Asked {
-    #[inline(never)]
     pub fn of(job: &Job) -> Result<Self, Unreadable> {
         let mut asked = Self { nodes: asked_nodes(job), ..Self::default() };
         // Of several options, the first here that asks for a GPU carries the request.
@@ -75,7 +74,6 @@ impl Asked {
         self.models.iter().find(|known| known.name.as_deref() == model).map_or(0, |known| known.gpus)
     }
 
-    #[inline(never)]
     fn read(&mut self, field: Field, list: &str) -> Result<(), Unreadable> {
         for item in gres::items(list) {
             let item = item?;

@@ -21,7 +21,6 @@ macro_rules! fields {
 
         impl Job {
             /// Whether the field holds a value, whoever put it there.
-            #[inline]
             pub fn has(&self, field: Field) -> bool {
                 match field {
                     $(Field::$variant => self.$member.is_some(),)*
@@ -90,13 +89,11 @@ impl Job {
     ///
     /// An option that only repeats what the others imply, as `--mincpus=4` beside `-c4`, looks like
     /// an echo and counts as one.
-    #[inline]
     pub fn given(&self, field: Field) -> bool {
         self.has(field) && !self.defaulted.contains(field) && !self.echoes(field)
     }
 
     /// Whether the field holds just what Slurm or its clients work out from the others.
-    #[inline]
     pub(super) fn echoes(&self, field: Field) -> bool {
         match field {
             Field::MinNodes => self.max_nodes.is_none() && self.min_nodes == self.nodes_from_tasks(),

@@ -81,7 +81,6 @@ impl Job {
     }
 
     /// Whether it has a note of kept GPUs. A forged one could make the real ones seem harmless.
-    #[inline]
     pub fn has_notes(&self) -> bool {
         TRES_LISTS.iter().map(|field| self.tres(field)).any(|list| list.contains(NOTE) && has_note(list))
     }

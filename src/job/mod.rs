@@ -10,7 +10,6 @@ mod mishap;
 mod model;
 mod nodes;
 mod rewrite;
-mod sketch;
 #[cfg(test)]
 mod tests;
 mod tres;
@@ -28,7 +27,6 @@ pub use licenses::licenses;
 pub use mishap::{GRES_FIELDS, Mishap, Snag, Snags, mishaps};
 pub use model::{FalseModel, false_model};
 pub use nodes::{TooManyNodes, too_many_nodes};
-pub use sketch::{Sketch, Touch};
 pub use tres::TRES_LISTS;
 
 use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
@@ -162,39 +160,17 @@ macro_rules! with_texts {
     };
 }
 
-#[inline(never)]
 fn total_len(texts: &[&Option<Text>]) -> usize {
     texts.iter().filter_map(|text| text.as_ref()).map(|text| text.len()).sum()
 }
 
-#[inline(never)]
-fn copy_texts(from: &[&Option<Text>], to: &mut [&mut Option<Text>]) {
-    for (from, to) in from.iter().zip(to).filter(|(from, _)| from.is_some()) {
-        to.clone_from(from);
-    }
-}
-
 impl Job {
     /// The bytes of all its texts.
-    #[inline]
     pub fn text_len(&self) -> usize {
         macro_rules! sum {
             ($($text:ident)*) => { total_len(&[$(&self.$text),*]) };
         }
         with_texts!(sum)
-    }
-
-    /// Like `clone`, in a tenth of the code: the hook runs with cold caches.
-    #[inline(never)]
-    pub fn boxed_copy(&self) -> Box<Self> {
-        macro_rules! copy {
-            ($($text:ident)*) => {{
-                let mut copy = Box::new(Self { $($text: None,)* ..*self });
-                copy_texts(&[$(&self.$text),*], &mut [$(&mut copy.$text),*]);
-                copy
-            }};
-        }
-        with_texts!(copy)
     }
 
     /// The partitions that the job names.

@@ -12,7 +12,6 @@ use crate::cluster::{Cluster, Text};
 pub struct FalseModel(Text);
 
 /// A rule about a model would not know it under such a name.
-#[inline]
 pub fn false_model(asked: &Asked, cluster: &Cluster) -> Option<FalseModel> {
     let real = || cluster.shapes.iter().flat_map(|shape| &shape.gpus).filter_map(|gpus| gpus.model.as_ref());
     let mut unknown = asked
@@ -26,7 +25,6 @@ pub fn false_model(asked: &Asked, cluster: &Cluster) -> Option<FalseModel> {
 }
 
 /// The sum of the name's groups of four characters, each read as a little-endian number.
-#[cold]
 fn checksum(name: &str) -> u32 {
     let widened = name.bytes().map(|byte| i32::from(byte as std::ffi::c_char).cast_unsigned());
     widened

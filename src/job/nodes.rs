@@ -24,7 +24,6 @@ enum Cause {
 
 /// Finds a task count below the least node count, the length of `-w`, or the nodes that the GPU
 /// options force.
-#[inline]
 pub fn too_many_nodes(job: &Job) -> Option<TooManyNodes> {
     let tasks = u64::from(job.tasks.filter(|_| !job.defaulted.contains(Field::Tasks))?);
     let counted = (job.min_nodes.map_or(1, u64::from), Cause::Count);
@@ -35,7 +34,6 @@ pub fn too_many_nodes(job: &Job) -> Option<TooManyNodes> {
     (tasks > 0 && nodes > tasks).then_some(TooManyNodes { nodes, tasks, cause })
 }
 
-#[cold]
 fn forced(job: &Job) -> Option<(u64, Cause)> {
     let models = Asked::of(job).ok()?.models;
     let both = models.iter().filter(|model| model.per_job > 0 && model.per_node > 0);
@@ -50,7 +48,6 @@ fn forced(job: &Job) -> Option<(u64, Cause)> {
 
 impl Job {
     /// How many nodes `-w` names; 0 without it, or if only Slurm can read it.
-    #[inline]
     pub fn listed_nodes(&self) -> u64 {
         self.required_nodes.as_deref().map_or(0, distinct_hosts)
     }
@@ -63,7 +60,6 @@ impl Job {
     }
 }
 
-#[cold]
 fn distinct_hosts(text: &str) -> u64 {
     let Ok(list) = HostList::parse(text) else { return 0 };
     (if may_repeat(text, &list) { list.iter().collect::<HashSet<_>>().len() } else { list.len() }) as u64

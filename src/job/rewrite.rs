@@ -22,7 +22,6 @@ impl Job {
     /// options that exclude the new value go, and echoes of the old one follow.
     ///
     /// Returns the fields that may now differ, `field` among them.
-    #[inline]
     pub fn rewrite(&mut self, field: Field, change: impl FnOnce(&mut Self)) -> Fields {
         let echoes = self.echoes_of(field.into());
         change(self);
@@ -54,7 +53,6 @@ impl Job {
     }
 
     /// The fields that hold an echo which a change to `fields` may put out of date.
-    #[inline]
     fn echoes_of(&self, fields: Fields) -> Fields {
         let counts_gpus = self.cpus_per_gpu.is_some() || self.tasks_per_gpu.is_some();
         if fields.is_disjoint(if counts_gpus { SIZES | TRES_LISTS } else { SIZES }) {
@@ -63,7 +61,6 @@ impl Job {
         self.echoes_among(ECHOES - fields)
     }
 
-    #[cold]
     fn echoes_among(&self, fields: Fields) -> Fields {
         let open = |field| match field {
             Field::Tasks => self.has(field) && self.echoes(field),
@@ -78,7 +75,6 @@ impl Job {
     }
 
     /// Clears or moves what cannot stand beside the new value of `field`.
-    #[inline]
     fn displace(&mut self, field: Field) -> Fields {
         let (least, most) = (self.min_nodes, self.max_nodes);
         let crossed = most.is_some() && least > most;
@@ -111,7 +107,6 @@ impl Job {
     }
 
     /// Works out `echoes` again, and returns those that changed.
-    #[cold]
     fn follow(&mut self, echoes: Fields) -> Fields {
         let mut changed = Fields::empty();
         for field in [Field::Tasks, Field::CpusPerTask, Field::CpusPerNode, Field::MinCpus] {

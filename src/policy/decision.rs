@@ -18,6 +18,13 @@ pub struct Decision {
     pub message: String,
 }
 
+impl Decision {
+    /// The message for the user, as it goes into a log.
+    pub fn one_line(&self) -> String {
+        self.message.replace("gresgate: ", "").replace('\n', "; ")
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
     #[default]

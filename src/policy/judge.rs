@@ -35,7 +35,6 @@ pub fn explain(
     (judge(policy, Case { cluster, submission, owner }, Some(&mut steps)), steps)
 }
 
-#[inline(never)]
 fn judge(policy: &Policy, case: Case, steps: Option<&mut Vec<Step>>) -> Decision {
     let (submission, workspace) = (case.submission, Workspace::default());
     let exempt = submission.privileged && policy.settings.exempt_root;
@@ -66,7 +65,6 @@ fn judge(policy: &Policy, case: Case, steps: Option<&mut Vec<Step>>) -> Decision
 }
 
 /// Adds what the rules in audit mode would have done, had all rules been enforced.
-#[inline(never)]
 fn audit(policy: &Policy, case: Case, options: Options, real: &mut Pass) {
     let workspace = Workspace::default();
     let mut rehearsal = Pass::new(policy, case, &workspace, Options { rehearses: true, ..options });
@@ -76,7 +74,6 @@ fn audit(policy: &Policy, case: Case, options: Options, real: &mut Pass) {
 }
 
 /// The rules that would refuse or rewrite the queued job as it stands.
-#[cold]
 fn already_broken(policy: &Policy, case: Case, update: &Update) -> Vec<u16> {
     let unchanged = Update { sets: Fields::empty(), ..update.clone() };
     let submission =
@@ -97,7 +94,6 @@ fn already_broken(policy: &Policy, case: Case, update: &Update) -> Vec<u16> {
 }
 
 /// Refuses a request that Slurm would read or carry out otherwise than the rules have judged it.
-#[inline]
 fn guard(policy: &Policy, case: Case, pass: &mut Pass, counts: &Counts) {
     let job = pass.decision.rewritten.as_deref().unwrap_or(&case.submission.job);
     let finding = match counts.of(job) {
@@ -124,7 +120,6 @@ fn guard(policy: &Policy, case: Case, pass: &mut Pass, counts: &Counts) {
 }
 
 /// Slurm may carry out only part of an update. Each job that it could leave must satisfy the rules as it is.
-#[cold]
 fn risk(policy: &Policy, case: Case, update: &Update, job: &crate::job::Job) -> Option<Box<Finding>> {
     let (workspace, options) =
         (Workspace::default(), Options { rehearses: false, exempt: false, skipped: &[], explains: false });

@@ -6,7 +6,6 @@ use super::compile::Compiler;
 use super::document::{self, Item, allow_only, get, read, sections, string};
 use super::faults::{Fault, Faults, Findings, line_of};
 use super::rule::Reader;
-use super::sieve::Sieve;
 use super::{Policy, Settings, Test};
 
 /// How many rules a policy may have.
@@ -93,15 +92,14 @@ fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut findings: Findings) -> (Po
     };
     let tests = tests.iter().filter_map(&mut read_test).collect();
     let Compiler { program, findings, .. } = compiler;
-    let sieve = Sieve::new(&rules, &program);
     let policy = Policy {
         settings,
         tests,
         test_cluster,
         names,
         program,
+        rewriting: rules.partition_point(|rule| !rule.rewrites.is_empty()),
         rules,
-        sieve,
         mentions,
         needs_identity,
         ..Policy::builtin()

@@ -20,8 +20,6 @@ mod rewrite;
 
 mod rule;
 
-mod sieve;
-
 mod explain;
 
 mod case;
@@ -41,7 +39,6 @@ pub use faults::{Faults, Located};
 pub use judge::{decide, explain};
 pub use schema::{schema, vocabulary};
 pub use settings::{Mode, NodesOverTasks, OnError, Records, Settings};
-pub(crate) use sieve::Shortcut;
 pub(crate) use value::units::{show_memory, show_time};
 
 use crate::cluster::Text;
@@ -63,7 +60,8 @@ pub struct Policy {
     program: eval::Program,
     /// The rules that rewrite, and then those that refuse or warn, each in the file's order.
     rules: Vec<rule::Rule>,
-    sieve: sieve::Sieve,
+    /// How many of them rewrite.
+    rewriting: usize,
     /// Some rule is in audit mode.
     audits: bool,
     enforces: bool,
@@ -82,7 +80,7 @@ impl Policy {
             names: vec![BUILTIN_RULE.into()],
             program: eval::Program::default(),
             rules: vec![],
-            sieve: sieve::Sieve::default(),
+            rewriting: 0,
             enforces: false,
             audits: false,
             needs_identity: false,
@@ -100,6 +98,11 @@ impl Policy {
     fn with_audit_noted(self) -> Self {
         let any = |audit| self.rules.iter().any(|rule| rule.audit == audit);
         Self { audits: self.settings.mode == Mode::Audit || any(true), enforces: any(false), ..self }
+    }
+
+    /// The rules that rewrite, and those that refuse or warn.
+    fn phases(&self) -> (&[rule::Rule], &[rule::Rule]) {
+        self.rules.split_at(self.rewriting)
     }
 
     /// Some rule of the site's is not in audit mode.

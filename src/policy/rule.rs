@@ -52,7 +52,6 @@ pub enum On {
 
 impl Rule {
     /// Whatever its condition says, its rewrites have nothing to do.
-    #[inline(never)]
     pub fn is_needless(&self, scope: &Scope) -> bool {
         self.rewrites.iter().all(|rewrite| rewrite.is_needless(scope, &Edits::new()))
     }

@@ -4,7 +4,6 @@
 
 pub mod ctld;
 pub mod log;
-pub mod nearby;
 pub mod query;
 pub mod release;
 pub mod request;

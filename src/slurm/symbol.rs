@@ -17,13 +17,11 @@ impl Symbol {
 
     /// # Panics
     /// If the process lacks the symbol. Ask [`exists`] first for one that only some processes have.
-    #[inline]
     pub fn address(&self) -> *mut c_void {
         let address = self.address.load(Ordering::Relaxed);
         if address.is_null() { self.resolve() } else { address }
     }
 
-    #[cold]
     fn resolve(&self) -> *mut c_void {
         let address = find(self.name);
         assert!(!address.is_null(), "this process has no Slurm symbol {:?}", self.name);

@@ -12,14 +12,12 @@ use super::sys;
 ///
 /// # Safety
 /// `text` is null, or ends in NUL and stays unchanged for `'a`.
-#[inline]
 pub unsafe fn read<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the caller's contract.
     let bytes = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })?.to_bytes();
     Some(str::from_utf8(bytes).map_or_else(|_| Cow::Owned(spell_out(bytes)), Cow::Borrowed))
 }
 
-#[cold]
 fn spell_out(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
@@ -58,43 +56,11 @@ pub unsafe fn take(mut text: *mut c_char) -> Option<String> {
 /// # Safety
 /// `slot` holds null or a string from Slurm's allocator that nothing else points to.
 pub unsafe fn replace(slot: &mut *mut c_char, text: Option<&str>) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        match text {
-            None => free(slot),
-            Some(text) if text.as_bytes().contains(&0) => replace_with(slot, &[c_string(text).as_bytes()]),
-            Some(text) => replace_with(slot, &[text.as_bytes()]),
-        }
-    }
-}
-
-/// # Safety
-/// As for [`replace`].
-#[inline(always)]
-unsafe fn free(slot: &mut *mut c_char) {
-    if !slot.is_null() {
-        // SAFETY: the caller's contract; `slurm_xfree` nulls the slot.
-        unsafe { sys::slurm_xfree(std::ptr::from_mut(slot).cast()) };
-    }
-}
-
-/// Like [`replace`], for a text in `pieces` that hold no NUL. It allocates nothing of our own.
-///
-/// # Safety
-/// As for [`replace`], and no piece lies in the string that is freed.
-#[inline(always)]
-pub unsafe fn replace_with(slot: &mut *mut c_char, pieces: &[&[u8]]) {
-    let (len, place) = (pieces.iter().map(|piece| piece.len()).sum::<usize>(), c"gresgate".as_ptr());
-    // SAFETY: the caller's contract. The block is never null, and has room for the pieces and a NUL.
-    unsafe {
-        free(slot);
-        *slot = sys::slurm_xcalloc(1, len + 1, false, false, place, 0, place).cast();
-        let mut end = slot.cast::<u8>();
-        for piece in pieces {
-            end.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-            end = end.add(piece.len());
-        }
-        end.write(0);
+    // SAFETY: the caller's contract. `slurm_xfree` takes null too, and nulls the slot.
+    unsafe { sys::slurm_xfree(std::ptr::from_mut(slot).cast()) };
+    if let Some(text) = text {
+        // SAFETY: the string ends in NUL, and Slurm only reads it.
+        *slot = unsafe { sys::slurm_xstrdup(c_string(text).as_ptr()) };
     }
 }
 

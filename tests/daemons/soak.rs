@@ -141,7 +141,7 @@ impl Soak {
     /// Writes a new policy in place, and waits until it is in force.
     fn fix(&mut self) {
         let (number, limit) = (self.reigns.len(), 2 + self.reigns.len() as u64 % 2);
-        // Every other pair of policies lets submissions take the shortcut.
+        // Every other pair of policies needs neither the owner's name nor the cluster.
         let (owner, measure) =
             if number % 4 < 2 { (" for {user.name} on {job.partition}", "min") } else { ("", "asked") };
         let text = format!(

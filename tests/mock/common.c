@@ -47,14 +47,6 @@ void slurm_xfree(void **pointer)
 	*pointer = NULL;
 }
 
-void *slurm_xcalloc(size_t count, size_t size, bool zeroed, bool may_fail, const char *file, int line,
-		    const char *function)
-{
-	(void) may_fail, (void) line;
-	CHECK(count && size && file && function);
-	return memset(allocate(count * size), zeroed ? 0 : 'x', count * size);
-}
-
 char *slurm_xstrdup(const char *text)
 {
 	return text ? strcpy(allocate(strlen(text) + 1), text) : NULL;

@@ -77,7 +77,6 @@ fn widest(job: &Job, asked: &Asked, cpus: u64, partition: &Partition, room: Opti
 }
 
 /// The CPUs that a job can surely use on a whole node; `None` if its options may leave more unused.
-#[cold]
 fn usable_cpus(job: &Job, partition: &Partition, room: &Room) -> Option<u64> {
     let by_gpu = job.memory_per_gpu.or(partition.default_cpus_per_gpu).or(partition.default_memory_per_gpu);
     if job.spread || job.core_spec || by_gpu.is_some() || job.cpus_per_gpu.or(job.tasks_per_socket).is_some()
@@ -130,7 +129,6 @@ pub fn model_bounds(
 ///
 /// Slurm makes do with the sockets that have enough such GPUs, and may serve just those, or all those,
 /// on which the job has a CPU.
-#[cold]
 fn socket_bounds(job: &Job, model: &AskedModel, nodes: Bounds, room: Option<&Room>) -> Bounds {
     let stated = u64::from(job.sockets_per_node.unwrap_or(1));
     let Some(room) = room else { return Bounds::exactly(stated) };

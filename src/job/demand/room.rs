@@ -69,7 +69,6 @@ impl<'a> Room<'a> {
     }
 
     /// The fewest sockets on which a node has such GPUs for a job with `cpus` there.
-    #[cold]
     pub fn sockets_with(&self, model: Option<&str>, cpus: u64) -> u64 {
         let sockets = |shape: &Shape| match socket_mask(shape, model) {
             // Until it registers, a node does not say. Each of several models may well keep to one socket.
@@ -98,7 +97,6 @@ fn fits(job: &Job, asked: &Asked, shape: &Shape) -> bool {
 }
 
 /// Drops the shapes that `-x` excludes altogether, or that `-w` leaves no place for.
-#[cold]
 fn keep_listed(job: &Job, shapes: &mut SmallVec<[&Shape; 8]>) {
     let parse = |list: &Option<Text>| HostList::parse(list.as_deref()?).ok();
     let excluded = parse(&job.excluded_nodes);

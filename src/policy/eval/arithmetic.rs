@@ -3,7 +3,6 @@
 use super::program::{Operator, Rounding};
 use crate::policy::value::{Evaluated, fault};
 
-#[inline]
 pub fn ints(operator: Operator, a: i64, b: i64) -> Evaluated<i64> {
     let result = match operator {
         Operator::Add => a.checked_add(b),

@@ -28,12 +28,10 @@ struct Local<'a, 'l> {
 
 // `test`, `int` and `text` are short cuts through `value` for the nodes that most rules consist of.
 impl<'a, 'l> Evaluator<'a, 'l> {
-    #[inline]
     pub fn new(program: &'a Program, scope: &'l Scope<'a>) -> Self {
         Self { program, scope, locals: None }
     }
 
-    #[inline(never)]
     pub fn test(&self, id: Id) -> Evaluated<bool> {
         Ok(match self.node(id) {
             Node::Bool(truth) => truth,
@@ -48,12 +46,10 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         })
     }
 
-    #[inline]
     pub fn int(&self, id: Id) -> Evaluated<i64> {
         if let Node::Int(number) = self.node(id) { Ok(number) } else { self.work_out(id) }
     }
 
-    #[inline(never)]
     fn work_out(&self, id: Id) -> Evaluated<i64> {
         match self.node(id) {
             Node::Fact(view, fact) => self.scope.read(view, fact).map(Value::int),
@@ -62,7 +58,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         }
     }
 
-    #[inline(never)]
     pub fn text(&self, id: Id) -> Evaluated<&'a str> {
         match self.node(id) {
             Node::Text(run) => Ok(&self.program.texts[run.range()]),
@@ -72,7 +67,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         }
     }
 
-    #[inline(never)]
     pub fn value(&self, id: Id) -> Evaluated<Value<'a>> {
         let (scope, workspace) = (self.scope, self.scope.workspace);
         Ok(match self.node(id) {
@@ -108,7 +102,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         })
     }
 
-    #[inline]
     fn node(&self, id: Id) -> Node {
         self.program.nodes[id as usize]
     }
@@ -118,7 +111,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
     }
 
     /// As in CEL, an operand that is `decisive` settles the matter even if the other fails.
-    #[inline]
     fn either(&self, decisive: bool, a: Id, b: Id) -> Evaluated<bool> {
         match self.test(a) {
             Ok(truth) if truth == decisive => Ok(decisive),
@@ -127,12 +119,10 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         }
     }
 
-    #[cold]
     fn despite(&self, halt: Box<Halt>, decisive: bool, other: Id) -> Evaluated<bool> {
         self.test(other).ok().filter(|&truth| truth == decisive).ok_or(halt)
     }
 
-    #[inline(never)]
     fn call(&self, function: Function, operands: Run) -> Evaluated<Value<'a>> {
         let mut values = [Value::Bool(false); 3];
         for (value, &id) in values.iter_mut().zip(self.operands(operands)) {
@@ -141,7 +131,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         functions::call(function, values, self.scope.workspace)
     }
 
-    #[inline(never)]
     fn map(&self, entries: Run) -> Evaluated<Value<'a>> {
         let entries = self.operands(entries).as_chunks().0.iter();
         self.scope
@@ -150,7 +139,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
             .map(Value::Map)
     }
 
-    #[inline(never)]
     fn concatenate(&self, parts: Run) -> Evaluated<&'a str> {
         let workspace = self.scope.workspace;
         let mut text = bumpalo::collections::String::new_in(&workspace.arena);
@@ -162,7 +150,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         Ok(text.into_bump_str())
     }
 
-    #[inline(never)]
     fn show(&self, operand: Id, ty: u32) -> Evaluated<&'a str> {
         let (value, workspace) = (self.value(operand)?, self.scope.workspace);
         let mut shown = Charged { text: String::new(), workspace };
@@ -171,7 +158,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         workspace.text(&shown.text)
     }
 
-    #[inline(never)]
     fn find(&self, capture: Capture, operand: Id, pattern: u32) -> Evaluated<Value<'a>> {
         let (text, pattern) = (self.text(operand)?, &self.program.patterns[pattern as usize]);
         self.scope.workspace.charge(text.len())?;
@@ -191,7 +177,6 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         }
     }
 
-    #[inline(never)]
     fn repeat(&self, kind: Loop, over: Value<'a>, body: Id, steps: u32) -> Evaluated<Value<'a>> {
         let workspace = self.scope.workspace;
         let mut kept = bumpalo::collections::Vec::new_in(&workspace.arena);

@@ -116,7 +116,6 @@ pub enum Loop {
 }
 
 impl Relation {
-    #[inline]
     pub fn holds(self, order: std::cmp::Ordering) -> bool {
         match self {
             Self::Less => order.is_lt(),
@@ -129,7 +128,6 @@ impl Relation {
 }
 
 impl Run {
-    #[inline]
     pub fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }

@@ -21,7 +21,6 @@ fn each(total: u64, parts: u64) -> Value<'static> {
 
 impl<'a> Scope<'a> {
     /// The facts that most rules read are here, and the rest out of the way.
-    #[inline(never)]
     pub fn read(&self, view: View, fact: Fact) -> Evaluated<Value<'a>> {
         Ok(match fact {
             Fact::Gpus(Measure::Asked) => Value::count(self.asked(view)?.gpus),
@@ -39,7 +38,6 @@ impl<'a> Scope<'a> {
         })
     }
 
-    #[inline(never)]
     fn read_amount(&self, view: View, fact: Fact) -> Evaluated<Value<'a>> {
         let (job, asked) = (self.job(view), || self.asked(view));
         let bound = |measure, of: fn(&Demand) -> Bounds| self.bound(view, measure, of);

@@ -39,13 +39,11 @@ pub struct Counts {
 }
 
 impl Counts {
-    #[inline]
     pub fn of(&self, job: &Job) -> &Result<Asked, Unreadable> {
         self.job.get_or_init(|| Asked::of(job))
     }
 
     /// Call this when a rewrite has `changed` the job.
-    #[inline]
     pub fn follow(&mut self, job: &Job, changed: Fields) {
         match self.job.get_mut() {
             Some(Ok(asked)) if changed.is_subset(UNCOUNTED) => asked.memory = asked.count_memory(job),
@@ -53,7 +51,6 @@ impl Counts {
         }
     }
 
-    #[inline(never)]
     fn forget(&mut self) {
         self.job.take();
     }
@@ -68,7 +65,6 @@ pub struct Place<'a> {
 
 impl<'a> Place<'a> {
     /// The partitions in which `job` can start, each once.
-    #[inline(never)]
     pub fn all(job: &'a Job, cluster: Option<&'a Cluster>, workspace: &Workspace) -> Evaluated<Places<'a>> {
         let found = |cluster: &'a Cluster, partition| {
             let partition = cluster.destination(partition);
@@ -116,7 +112,6 @@ pub struct Scope<'a> {
 pub type Places<'a> = SmallVec<[Place<'a>; 2]>;
 
 impl<'a> Scope<'a> {
-    #[inline]
     pub fn new(case: Case<'a>, job: &'a Job, counts: &'a Counts, workspace: &'a Workspace) -> Self {
         let (partition, qos) = Default::default();
         Self {
@@ -132,7 +127,6 @@ impl<'a> Scope<'a> {
     }
 
     /// Goes back to the first partition and QOS, for another rule.
-    #[inline]
     pub fn rewind(&self) {
         for turn in [&self.partition, &self.qos] {
             turn.at.set(0);
@@ -141,12 +135,10 @@ impl<'a> Scope<'a> {
     }
 
     /// Moves on to the next partition or QOS, if the rule has shown that it cares which.
-    #[inline]
     pub fn advance(&self) -> bool {
         (self.partition.asked.get() || self.qos.asked.get()) && self.advance_turns()
     }
 
-    #[inline(never)]
     fn advance_turns(&self) -> bool {
         let next = |turn: &Turn| turn.at.get() + 1;
         if self.qos.asked.get()
@@ -165,14 +157,12 @@ impl<'a> Scope<'a> {
     }
 
     /// The steps of walking the lists that any turn may walk again. The user chose their lengths.
-    #[inline(never)]
     pub fn steps_of_a_turn(&self) -> usize {
         let qos = self.job.qos.as_deref().filter(|_| self.qos.asked.get()).unwrap_or_default();
         let old = self.case.submission.update.as_ref().map_or(0, |update| steps_to_count(&update.old));
         qos.len() / 8 + steps_to_count(self.job) + old
     }
 
-    #[inline]
     pub fn job(&self, view: View) -> &'a Job {
         let submission = self.case.submission;
         match (view, &submission.update) {
@@ -182,12 +172,10 @@ impl<'a> Scope<'a> {
         }
     }
 
-    #[inline]
     pub fn asked(&self, view: View) -> Evaluated<&'a Asked> {
         if view == View::Job { self.counted() } else { self.counted_other(view) }.as_ref().map_err(fault)
     }
 
-    #[cold]
     fn counted_other(&self, view: View) -> &'a Result<Asked, Unreadable> {
         let both = self
             .counts
@@ -196,21 +184,8 @@ impl<'a> Scope<'a> {
         &both[usize::from(view == View::Old)]
     }
 
-    #[inline]
     pub fn counted(&self) -> &'a Result<Asked, Unreadable> {
         self.counts.of(self.job)
-    }
-
-    /// The job's partition, if it has just one and that takes no looking for.
-    #[inline]
-    pub fn only_partition(&self) -> Option<&'a str> {
-        let cluster = self.case.cluster?;
-        let named = self.job.partitions.as_deref();
-        let is_it =
-            |partition: &&Partition| named.map_or(partition.is_default, |name| partition.name == name);
-        let partition = cluster.partitions.iter().find(is_it)?;
-        let is_plain = partition.diverted_to.is_none() && (named.is_some() || self.job.reservation.is_none());
-        is_plain.then_some(&partition.name)
     }
 
     /// The job has a value of its own in one of `fields`, and not Slurm's default.
@@ -237,7 +212,6 @@ impl<'a> Scope<'a> {
         }
     }
 
-    #[inline]
     fn own_places(&self) -> Evaluated<&Places<'a>> {
         match self.places.get() {
             Some(places) => Ok(places),
@@ -247,7 +221,6 @@ impl<'a> Scope<'a> {
     }
 
     /// The partition that is being judged. Of another view's partitions it is that one too, or else the first.
-    #[inline(never)]
     pub fn place(&self, view: View) -> Evaluated<Place<'a>> {
         self.partition.asked.set(true);
         let mut place = self.own_places()?.get(self.partition.at.get()).copied();

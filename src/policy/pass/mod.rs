@@ -8,10 +8,9 @@ use super::Policy;
 use super::decision::{Decision, Fired, Outcome, Verdict};
 use super::eval::Evaluator;
 use super::explain::Step;
-use super::facts::{Case, Counts, Scope, View};
+use super::facts::{Case, Counts, Scope};
 use super::rewrite::Edits;
-use super::rule::Rule;
-use super::sieve::Gauges;
+use super::rule::{On, Rule};
 use super::value::{Evaluated, Workspace};
 use crate::job::{Field, Fields, Job, too_many_nodes};
 
@@ -38,7 +37,6 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    #[inline]
     pub fn new(policy: &'a Policy, case: Case<'a>, workspace: &'a Workspace, options: Options<'a>) -> Self {
         Self {
             policy,
@@ -52,100 +50,54 @@ impl<'a> Pass<'a> {
     }
 
     /// Leaves in `counts` those of the final job.
-    #[inline(never)]
     pub fn run(&mut self, counts: &mut Counts) {
         let (policy, submission) = (self.policy, self.case.submission);
-        let (mut gauges, mut edits, mut rewritten) = (Gauges::UNKNOWN, Edits::new(), None::<Box<Job>>);
-        let mut from = if self.options.exempt { policy.rules.len() } else { 0 };
+        let (rewriting, judging) = if self.options.exempt { Default::default() } else { policy.phases() };
+        let (mut rewriting, mut edits, mut rewritten) = (rewriting.iter(), Edits::new(), None::<Box<Job>>);
         loop {
             // A scope borrows the job, so it lasts only up to the next rule that changes it.
-            let scope = Scope::new(
-                self.case,
-                rewritten.as_deref().unwrap_or(&submission.job),
-                counts,
-                self.workspace,
-            );
-            // `explain` goes without the sieve, so tests can hold the two against each other.
-            if from < policy.rules.len() && !self.options.explains {
-                policy.sieve.read(&scope, &mut gauges);
-            }
-            let Some((rule, finding)) = self.next_rewrite(&mut from, &scope, &gauges, &mut edits) else {
+            let job = rewritten.as_deref().unwrap_or(&submission.job);
+            let scope = Scope::new(self.case, job, counts, self.workspace);
+            let evaluator = Evaluator::new(&policy.program, &scope);
+            let next = rewriting.find_map(|rule| Some((rule, self.plan(rule, &evaluator, &mut edits)?)));
+            let Some((rule, finding)) = next else {
+                too_many_nodes(job).inspect(|excess| self.apply_builtin(excess));
+                judging.iter().for_each(|rule| self.judge(rule, &evaluator));
                 break;
             };
             drop(scope);
-            let job = rewritten.get_or_insert_with(|| submission.job.boxed_copy());
+            let job = rewritten.get_or_insert_with(|| Box::new(submission.job.clone()));
             let changed = self.carry_out(rule, &edits, job, finding);
             counts.follow(job, changed);
         }
-        if self.fallback.is_some() {
-            self.fall_back();
-        }
+        self.fall_back();
         self.decision.rewritten = rewritten.filter(|_| !self.decision.changed.is_empty());
     }
 
-    /// Goes on to the next rule that wants `edits`. When there is none, it judges the job.
-    #[inline]
-    fn next_rewrite<'s>(
-        &mut self,
-        from: &mut usize,
-        scope: &Scope<'s>,
-        gauges: &Gauges,
-        edits: &mut Edits<'a>,
-    ) -> Option<(&'a Rule, Option<Box<Finding>>)>
-    where
-        'a: 's,
-    {
-        let (policy, mut is_final) = (self.policy, false);
-        let evaluator = Evaluator::new(&policy.program, scope);
-        loop {
-            let next = policy.sieve.next(*from, self.case.submission.update.is_some(), gauges);
-            let next = next.and_then(|(at, holds)| {
-                *from = at + 1;
-                Some((policy.rules.get(at)?, holds))
-            });
-            if !is_final && next.is_none_or(|(rule, _)| rule.rewrites.is_empty()) {
-                is_final = true;
-                too_many_nodes(scope.job(View::Job)).inspect(|excess| self.apply_builtin(excess));
-            }
-            match next? {
-                (rule, _) if !self.takes(rule) => {}
-                (rule, _) if is_final => self.judge(rule, &evaluator),
-                (rule, holds) => {
-                    if let Some(finding) = self.plan(rule, holds, &evaluator, edits) {
-                        return Some((rule, finding));
-                    }
-                }
-            }
-        }
-    }
-
-    #[inline]
     fn takes(&self, rule: &Rule) -> bool {
         (self.options.rehearses || !rule.audit)
+            && rule.on.is_none_or(|on| (on == On::Update) == self.case.submission.update.is_some())
             && !self.is_over()
             && self.options.skipped.iter().all(|&name| name != rule.name)
     }
 
-    #[inline]
     fn is_over(&self) -> bool {
         self.decision.outcome != Outcome::Accept && !self.options.rehearses
     }
 
     /// Fills `edits` with what `rule` wants. `Some` if it wants any, with what it has to say of them.
-    #[inline]
     fn plan(
         &mut self,
         rule: &'a Rule,
-        holds: bool,
         evaluator: &Evaluator,
         edits: &mut Edits<'a>,
     ) -> Option<Option<Box<Finding>>> {
         edits.clear();
-        if !holds && rule.is_needless(evaluator.scope) {
+        if !self.takes(rule) || rule.is_needless(evaluator.scope) {
             return None;
         }
         let mut finding = None;
-        let planned = self.each_turn(rule, holds, evaluator, || {
+        let planned = self.each_turn(rule, evaluator, || {
             for rewrite in &rule.rewrites {
                 if !rewrite.is_needless(evaluator.scope, edits) {
                     rewrite.plan(evaluator, edits)?;
@@ -165,7 +117,6 @@ impl<'a> Pass<'a> {
         }
     }
 
-    #[inline]
     fn carry_out(
         &mut self,
         rule: &Rule,
@@ -173,7 +124,7 @@ impl<'a> Pass<'a> {
         job: &mut Job,
         finding: Option<Box<Finding>>,
     ) -> Fields {
-        let before = self.options.explains.then(|| job.boxed_copy());
+        let before = self.options.explains.then(|| job.clone());
         let mut changed = Fields::empty();
         for edit in edits {
             match edit.apply(job, self.case.cluster, self.workspace) {
@@ -189,15 +140,17 @@ impl<'a> Pass<'a> {
             None if changed.is_empty() => {}
             None => self.fire(Fired { rule: rule.name, verdict: Verdict::Rewrite, audit: rule.audit }),
             Some(finding) => {
-                self.report_rewrite(*finding, edits, before.as_deref().map(|before| (before, &*job)), changed)
+                self.report_rewrite(*finding, edits, before.as_ref().map(|before| (before, &*job)), changed)
             }
         }
         changed
     }
 
-    #[inline(never)]
     fn judge(&mut self, rule: &Rule, evaluator: &Evaluator) {
-        match self.each_turn(rule, false, evaluator, || Ok(true)) {
+        if !self.takes(rule) {
+            return;
+        }
+        match self.each_turn(rule, evaluator, || Ok(true)) {
             Ok(false) => {}
             Ok(true) => {
                 let verdict = if rule.denies.is_some() { Verdict::Deny } else { Verdict::Warn };
@@ -208,18 +161,15 @@ impl<'a> Pass<'a> {
     }
 
     /// Calls `act` for each partition and QOS in which the condition holds, until it gives true.
-    /// The sieve may know that it `holds` in all.
-    #[inline]
     fn each_turn(
         &self,
         rule: &Rule,
-        holds: bool,
         evaluator: &Evaluator,
         mut act: impl FnMut() -> Evaluated<bool>,
     ) -> Evaluated<bool> {
         evaluator.scope.rewind();
         loop {
-            if (holds || evaluator.test(rule.when)?) && act()? {
+            if evaluator.test(rule.when)? && act()? {
                 return Ok(true);
             }
             if !evaluator.scope.advance() {

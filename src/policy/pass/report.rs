@@ -58,7 +58,6 @@ impl Finding {
 }
 
 impl Pass<'_> {
-    #[cold]
     pub(super) fn report_rewrite(
         &mut self,
         mut finding: Finding,
@@ -78,7 +77,6 @@ impl Pass<'_> {
     }
 
     /// A job whose list stays empty is refused: Slurm would send it to the default partition.
-    #[cold]
     pub(super) fn mind_partitions(&mut self, rule: &Rule, job: &Job) {
         self.fallback.take_if(|finding| finding.verdict == Verdict::Deny);
         if job.has_no_partition_left() && self.fallback.is_none() {
@@ -90,14 +88,12 @@ impl Pass<'_> {
         }
     }
 
-    #[cold]
     pub(super) fn fall_back(&mut self) {
         if let Some(finding) = self.fallback.take().filter(|_| self.decision.outcome == Outcome::Accept) {
             self.report(*finding);
         }
     }
 
-    #[cold]
     pub(super) fn apply_builtin(&mut self, excess: &TooManyNodes) {
         let (settings, update) = (&self.policy.settings, self.case.submission.update.as_deref());
         let audit = settings.mode == Mode::Audit;
@@ -115,7 +111,6 @@ impl Pass<'_> {
         self.report(*finding);
     }
 
-    #[cold]
     pub(super) fn finding(&self, rule: &Rule, verdict: Verdict, evaluator: &Evaluator) -> Box<Finding> {
         // A message that cannot be written must not change the verdict.
         let text = |id: Option<Id>| {
@@ -141,7 +136,6 @@ impl Pass<'_> {
             .collect()
     }
 
-    #[cold]
     pub(super) fn fail(&mut self, rule: &Rule, halt: &Halt, evaluator: Option<&Evaluator>) {
         let (code, text, help) = match halt {
             _ if self.decision.outcome != Outcome::Accept => return,
@@ -174,14 +168,12 @@ impl Pass<'_> {
         }
     }
 
-    #[inline]
     pub(super) fn fire(&mut self, fired: Fired) {
         if self.decision.fired.last() != Some(&fired) {
             self.decision.fired.push(fired);
         }
     }
 
-    #[cold]
     pub fn report(&mut self, finding: Finding) {
         let Finding { rule, verdict, code, audit, text, help, values, changes } = finding;
         let refuses = verdict == Verdict::Deny

@@ -22,7 +22,6 @@ pub(super) use put;
 
 impl Edit<'_> {
     /// Says which fields it changed.
-    #[inline(never)]
     pub fn apply(
         &self,
         job: &mut Job,
@@ -41,7 +40,6 @@ impl Edit<'_> {
         })
     }
 
-    #[cold]
     fn apply_rarer(
         &self,
         job: &mut Job,
@@ -132,7 +130,6 @@ fn charge_pairs(workspace: &Workspace, bytes: usize, items: &str) -> Evaluated<(
 }
 
 /// Slurm refuses a job whose `--time-min` is above its limit.
-#[inline]
 fn within_limit(job: &mut Job) -> Fields {
     if job.time_limit.is_some() && job.time_min > job.time_limit {
         return put!(job, TimeMin, time_min = job.time_limit);

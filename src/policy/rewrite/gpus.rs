@@ -54,7 +54,6 @@ fn replaced<'a>(
 }
 
 /// Gives GPUs another model, in whichever options ask for them. An empty `model` is any model.
-#[inline(never)]
 pub fn retype(job: &mut Job, action: &Action, model: &str) -> Evaluated<Fields> {
     let new = Some(model).filter(|model| !model.is_empty());
     let concerns = |old: Option<&str>| match action {

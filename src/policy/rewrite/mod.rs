@@ -56,7 +56,6 @@ impl Rewrite {
     ///
     /// Over several partitions the first `set` or `default` stands, the tightest `clamp`, and every
     /// change to a list.
-    #[inline(never)]
     pub fn plan<'p>(&'p self, evaluator: &Evaluator, edits: &mut Edits<'p>) -> Evaluated<()> {
         let (number, text) = match self.kind {
             Kind::Flag => (evaluator.test(self.value)?.into(), ""),
@@ -73,7 +72,6 @@ impl Rewrite {
         self.plan_with_care(edit, scope, edits)
     }
 
-    #[inline(never)]
     fn plan_with_care<'p>(&'p self, edit: Edit<'p>, scope: &Scope, edits: &mut Edits<'p>) -> Evaluated<()> {
         let earlier =
             edits.iter().position(|edit| std::ptr::eq(edit.rewrite, self)).filter(|_| self.is_clamp());
@@ -103,7 +101,6 @@ impl Rewrite {
     }
 
     /// The value that a clamp holds against its bound. Of a range of nodes, that is the nearer end.
-    #[inline]
     fn bounded(&self, scope: &Scope) -> Evaluated<i64> {
         match scope.job(View::Job).max_nodes {
             Some(most) if self.fact == Fact::Nodes && self.action == Action::AtMost => Ok(most.into()),
@@ -113,7 +110,6 @@ impl Rewrite {
 
     /// A rewrite of an update has only the user's rights, and Slurm drops the rest of an update that
     /// exceeds them.
-    #[cold]
     fn is_permitted(&self, update: &Update, value: Value) -> bool {
         let is_set = !update.sets.is_disjoint(self.fields);
         match self.fact {
@@ -128,7 +124,6 @@ impl Rewrite {
     }
 
     /// The job, or an edit for an earlier partition, leaves this nothing to do.
-    #[inline(never)]
     pub fn is_needless(&self, scope: &Scope, edits: &Edits) -> bool {
         let is_single = matches!(self.action, Action::Set | Action::Default | Action::Rename(_));
         if is_single && edits.iter().any(|edit| std::ptr::eq(edit.rewrite, self)) {
@@ -179,17 +174,14 @@ fn is_model(name: &str) -> bool {
     name.is_empty() || !(is_number || name.bytes().any(|byte| byte <= b' ' || b",:=()".contains(&byte)))
 }
 
-#[cold]
 fn is_other_gres(list: &str) -> bool {
     gres::items(list).all(|item| item.is_ok_and(|item| !item.is_gpu()))
 }
 
-#[cold]
 fn unfit(text: &str, wanted: &str) -> String {
     format!("{text:?} is not {wanted}")
 }
 
-#[cold]
 fn out_of_range(number: i64, least: i64, most: i64) -> String {
     let (side, bound) = if number < least { ("least", least) } else { ("most", most) };
     format!("Slurm cannot take {number} here: the {side} is {bound}")

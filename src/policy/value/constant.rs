@@ -37,7 +37,6 @@ impl Constant {
         Self::Table(Arc::new(Table { entries, sorted }))
     }
 
-    #[inline]
     pub fn value(&self) -> Value<'_> {
         match self {
             Self::Bool(truth) => Value::Bool(*truth),

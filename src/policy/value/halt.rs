@@ -24,7 +24,6 @@ pub enum Halt {
 /// Boxed, so that the usual result fits in registers.
 pub type Evaluated<T> = Result<T, Box<Halt>>;
 
-#[cold]
 pub fn fault(cause: impl Display) -> Box<Halt> {
     Box::new(Halt::Fault(cause.to_string()))
 }
@@ -37,7 +36,6 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    #[inline]
     pub fn charge(&self, steps: usize) -> Evaluated<()> {
         self.steps.set(self.steps.get().saturating_add(steps));
         if self.steps.get() > MAX_STEPS {
@@ -46,7 +44,6 @@ impl Workspace {
         Ok(())
     }
 
-    #[inline]
     pub fn charge_text(&self, bytes: usize) -> Evaluated<()> {
         self.charge(bytes / 8)
     }

@@ -34,7 +34,6 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    #[inline]
     pub fn count(number: impl TryInto<i64>) -> Self {
         Self::Int(number.try_into().unwrap_or(i64::MAX))
     }
@@ -43,12 +42,10 @@ impl<'a> Value<'a> {
         workspace.slice(items.into_iter().map(Ok)).map(Self::List)
     }
 
-    #[inline]
     pub fn truth(self) -> bool {
         matches!(self, Self::Bool(true))
     }
 
-    #[inline]
     pub fn int(self) -> i64 {
         if let Self::Int(number) = self { number } else { 0 }
     }
@@ -57,13 +54,11 @@ impl<'a> Value<'a> {
         if let Self::Real(number) = self { number } else { self.int() as f64 }
     }
 
-    #[inline]
     pub fn text(self) -> &'a str {
         if let Self::Text(text) = self { text } else { "" }
     }
 
     /// The items of a list, or the keys of a map.
-    #[inline]
     pub fn items(self) -> impl ExactSizeIterator<Item = Self> + Clone {
         let count = match self {
             Self::List(items) => items.len(),
@@ -75,7 +70,6 @@ impl<'a> Value<'a> {
         (0..count).map(move |at| self.item(at).unwrap_or(self))
     }
 
-    #[inline]
     pub fn item(self, at: usize) -> Option<Self> {
         match self {
             Self::List(items) => items.get(at).copied(),

@@ -5,7 +5,7 @@ mod call;
 mod layout;
 pub mod reservations;
 
-pub use call::{Call, return_code};
+pub use call::Call;
 
 use super::{symbol, sys};
 
@@ -30,7 +30,6 @@ pub fn nodes_changed() -> i64 {
 }
 
 /// The second of the last change to a partition. A reconfigure counts as one.
-#[inline]
 pub fn partitions_changed() -> i64 {
     read(sys::last_part_update())
 }
@@ -46,7 +45,6 @@ pub fn at_exit(last: extern "C" fn()) {
     unsafe { libc::atexit(last) };
 }
 
-#[inline]
 fn read<T: Copy>(variable: *const T) -> T {
     // SAFETY: one of slurmctld's variables, aligned and of a word at most, so read in one piece.
     unsafe { variable.read_volatile() }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::read::NO_VAL16;
 use super::write::Request;
 use crate::job::{Asked, Field, Fields, GRES_FIELDS, Job, Keeps, Update};
+use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text};
 
 /// slurmctld applies one request to each component of a job and each record of an array in turn. This is
@@ -25,7 +26,6 @@ struct Undo {
 ///
 /// # Safety
 /// `desc` is the request behind `update`, and its strings come from Slurm's allocator.
-#[cold]
 pub unsafe fn amend(
     desc: &mut sys::job_desc_msg_t,
     merged: &Job,
@@ -35,11 +35,7 @@ pub unsafe fn amend(
 ) {
     // Slurm keeps no trace of these, and from libslurm they could add GPUs or drop licences unseen.
     desc.ntasks_per_tres = NO_VAL16;
-    #[cfg(slurm_since = "23.02")]
-    {
-        desc.bitflags &=
-            !(sys::TASKS_CHANGED as u64 | sys::RESET_LIC_JOB as u64 | sys::RESET_LIC_TASK as u64);
-    }
+    desc.bitflags &= !abi::RECOUNT_FLAGS;
     let mut request = Request { desc, is_update: true };
     let (fields, job) = if update.pending { completed(update, job, changed) } else { (changed, job.clone()) };
     request.write(&job, fields);
@@ -109,8 +105,7 @@ fn for_recount(old: &Job, job: &Job) -> Fields {
     if Asked::of(job).is_ok_and(|asked| asked.carrier == Some(Field::TasksPerGpu)) {
         fields |= Field::TasksPerGpu;
     }
-    // In 22.05 the old total lingers as GPUs for the job, unless the update clears or restates those.
-    if cfg!(not(slurm_since = "23.02")) && (old.tasks_per_gpu.is_some() || old.tres_per_task.is_some()) {
+    if release::GPU_TOTAL_LINGERS && (old.tasks_per_gpu.is_some() || old.tres_per_task.is_some()) {
         fields |= Field::TresPerJob;
     }
     fields

@@ -3,41 +3,38 @@
 mod amend;
 #[cfg(test)]
 mod corpus;
-mod frozen;
 mod options;
-mod plain;
 mod queued;
 mod raw;
 mod read;
-#[cfg(test)]
-mod shortcut_tests;
 mod tres;
 mod write;
+#[cfg(test)]
+mod write_tests;
 
 use std::cell::Cell;
 use std::ffi::c_void;
 
-pub use frozen::Frozen;
 pub use options::Options;
 pub use queued::listed;
 pub use write::write_back;
 
 use self::raw::{Numbers, Strings};
-use super::sys;
+use super::{release, sys};
 use crate::job::{Field, Fields, Job, Keeps, Submission, Update};
 
-/// Seen on 22.05.8 and 24.11.5. The source of 26.05 reads like 24.11's, but 26.05.5 keeps nothing.
-const KEEPS: Keeps = match sys::SLURM_VERSION_NUMBER {
-    ..0x17_02_00 => Keeps::OtherModels,
-    0x17_02_00..0x1a_05_05 => Keeps::AllIfNoGres,
-    _ => Keeps::Nothing,
+const KEEPS: Keeps = if release::UPDATES_KEEP_OTHER_TYPES {
+    Keeps::OtherModels
+} else if release::UPDATES_KEEP_LAST_GRES {
+    Keeps::AllIfNoGres
+} else {
+    Keeps::Nothing
 };
 
 /// A new job. It is not marked as privileged.
 ///
 /// # Safety
 /// Each string of `desc` is null or ends in NUL.
-#[inline]
 pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
     // SAFETY: the caller's contract.
     unsafe { submitted(&Numbers::of(desc), &raw::strings(desc)) }
@@ -45,7 +42,6 @@ pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
 
 /// # Safety
 /// Each string is null or ends in NUL.
-#[inline]
 unsafe fn submitted(numbers: &Numbers, strings: &Strings) -> Submission {
     // SAFETY: the caller's contract.
     let mut job = unsafe { read::from_parts(numbers, strings) };
@@ -58,7 +54,6 @@ unsafe fn submitted(numbers: &Numbers, strings: &Strings) -> Submission {
 }
 
 /// Only the first component of a heterogeneous job has the script. The others follow on its thread.
-#[cold]
 fn whole_job_is_interactive(component: u32, lacks_script: bool) -> bool {
     thread_local!(static INTERACTIVE: Cell<bool> = const { Cell::new(false) });
     if component == 0 {
@@ -94,10 +89,8 @@ fn merged(Update { old, sets, .. }: &Update, change: &Job) -> Job {
     job
 }
 
-/// Slurm 22.05 gives a job every node of `-w`. Later releases pick from a list that is too long.
-#[inline]
 fn take_all_listed_nodes(job: &mut Job) {
-    if cfg!(not(slurm_since = "23.02")) && job.required_nodes.is_some() && job.max_nodes.is_none() {
+    if release::TAKES_ALL_LISTED_NODES && job.required_nodes.is_some() && job.max_nodes.is_none() {
         let listed = u32::try_from(job.listed_nodes()).ok();
         if listed > job.min_nodes.or(Some(1)) {
             job.rewrite(Field::MinNodes, |job| job.min_nodes = listed);

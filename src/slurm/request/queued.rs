@@ -7,6 +7,7 @@ use super::read::{self, CPUS_SET, NO_VAL, NO_VAL16};
 use crate::cluster::Text;
 use crate::gres;
 use crate::job::{Field, Job, Snag, Snags, Update};
+use crate::slurm::release::abi;
 use crate::slurm::{sys, text, unpack};
 
 /// The job as it stands, before `change`.
@@ -24,10 +25,7 @@ pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> Update 
             old.tasks_per_gpu = read::small_count(tasks_per_gpu(record));
         }
         mark_defaults(&mut old, copy);
-        #[cfg(slurm_since = "25.11")]
-        let job_id = copy.step_id.job_id;
-        #[cfg(not(slurm_since = "25.11"))]
-        let job_id = copy.job_id;
+        let job_id = abi::job_id(copy);
         let placed = copy.task_dist & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_ARBITRARY;
         let snags = if placed && change.min_nodes != NO_VAL { Snag::Size.into() } else { Snags::empty() };
         free(copy);
@@ -83,8 +81,7 @@ fn mark_defaults(job: &mut Job, copy: &sys::job_desc_msg_t) {
     job.cpus_per_task = job.cpus_per_task.filter(|&cpus| cpus > 1 || flagged(CPUS_SET));
     job.cpus_per_node = job.cpus_per_node.filter(|&cpus| cpus > 1);
     job.nice = job.nice.filter(|&nice| nice != 0);
-    #[cfg(slurm_since = "26.05")]
-    if flagged(sys::JOB_IMPLICIT_MAX_NODES as u64) {
+    if flagged(abi::IMPLICIT_MAX_NODES) {
         job.max_nodes = None;
     }
     for (field, is_default) in [

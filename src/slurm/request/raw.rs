@@ -13,7 +13,6 @@ macro_rules! numbers {
         }
 
         impl Numbers {
-            #[inline(always)]
             pub fn of(desc: &sys::job_desc_msg_t) -> Self {
                 Self { $($name: desc.$name,)* has_script: !(desc.script.is_null() & desc.script_buf.is_null()) }
             }
@@ -58,7 +57,6 @@ macro_rules! strings {
 
         pub const SLOTS: usize = [$(Slot::$variant),*].len();
 
-        #[inline(always)]
         pub fn strings(desc: &sys::job_desc_msg_t) -> Strings {
             [$(desc.$name),*]
         }

@@ -6,6 +6,7 @@ use super::raw::{self, Numbers, Slot, Strings};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::{Field, Fields, Job, Sharing, Snag, Snags};
+use crate::slurm::release::abi;
 use crate::slurm::{sys, text};
 
 pub const NO_VAL: u32 = sys::NO_VAL;
@@ -28,7 +29,6 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
 
 /// # Safety
 /// Each string is null or ends in NUL.
-#[inline(never)]
 pub unsafe fn from_parts(desc: &Numbers, strings: &Strings) -> Job {
     let (mut job, string) = (numbers(desc), |slot| strings[slot as usize]);
     // SAFETY: the caller's contract.
@@ -73,7 +73,6 @@ pub unsafe fn from_parts(desc: &Numbers, strings: &Strings) -> Job {
 }
 
 /// A job without the request's strings.
-#[inline]
 fn numbers(desc: &Numbers) -> Job {
     Job {
         uid: desc.user_id,
@@ -109,7 +108,6 @@ fn numbers(desc: &Numbers) -> Job {
 }
 
 /// Notes a task count that the client worked out from the GPU options.
-#[inline]
 pub fn mark_derived_tasks(job: &mut Job, desc: &Numbers) {
     let derived = if desc.bitflags & NTASKS_SET == 0 {
         // Callers of libslurm leave the flag clear too, but no client derives fewer tasks than nodes.
@@ -152,11 +150,8 @@ pub fn emptied(desc: &sys::job_desc_msg_t) -> Fields {
 }
 
 /// What else in an update Slurm may refuse.
-pub fn snags(desc: &sys::job_desc_msg_t) -> Snags {
-    #[cfg(slurm_since = "23.02")]
-    let lists_sizes = !desc.job_size_str.is_null();
-    #[cfg(not(slurm_since = "23.02"))]
-    let lists_sizes = false;
+pub fn snags(desc: &mut sys::job_desc_msg_t) -> Snags {
+    let lists_sizes = abi::size_list(desc).is_some_and(|list| !list.is_null());
     let counts = [desc.min_cpus, desc.min_nodes, desc.num_tasks, desc.cpus_per_task.into()];
     let found = [
         (Snag::Size, counts.contains(&0) || lists_sizes),
@@ -171,7 +166,6 @@ pub fn snags(desc: &sys::job_desc_msg_t) -> Snags {
 ///
 /// # Safety
 /// Each string is null or ends in NUL.
-#[inline(never)]
 unsafe fn copy_all(strings: &mut [(*mut c_char, &mut Option<Text>)]) {
     for (string, field) in strings {
         // SAFETY: the caller's contract.
@@ -181,14 +175,12 @@ unsafe fn copy_all(strings: &mut [(*mut c_char, &mut Option<Text>)]) {
     }
 }
 
-#[inline(never)]
 fn lower_case(text: &mut Text) {
     text.make_ascii_lowercase();
 }
 
 /// # Safety
 /// Each list is null or ends in NUL.
-#[inline(never)]
 unsafe fn per_gpu(lists: [*mut c_char; 2]) -> [Option<u64>; 2] {
     lists.map(|string| {
         let mut list = None;
@@ -225,8 +217,7 @@ fn time(minutes: u32) -> Option<TimeLimit> {
 }
 
 /// `AllowSpecResourcesUsage`, without which Slurm ignores `--core-spec`.
-#[cold]
 fn jobs_may_set_cores_aside() -> bool {
     // SAFETY: slurmctld holds its configuration's read lock while it calls a hook.
-    unsafe { (*sys::slurm_conf()).conf_flags & crate::slurm::release::abi::ALLOWS_CORE_SPEC != 0 }
+    unsafe { (*sys::slurm_conf()).conf_flags & abi::ALLOWS_CORE_SPEC != 0 }
 }

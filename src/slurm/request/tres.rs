@@ -4,18 +4,12 @@ use compact_str::ToCompactString;
 
 use crate::cluster::Text;
 use crate::gres;
-
-/// What stands before the name of a GRES.
-pub const PREFIX: &str = if cfg!(slurm_since = "23.11") { "gres/" } else { "gres:" };
-
-/// What Slurm searches a list for, wherever in an item it may stand.
-const MARK: &str = if cfg!(slurm_since = "23.11") { "gres" } else { "gres:" };
+use crate::slurm::release::{self, GRES_MARK as MARK, GRES_PREFIX as PREFIX};
 
 /// Gives each list the plain spelling of what this release makes of it.
 ///
 /// Clients spell lists plainly, but scontrol and libslurm pass on anything: Slurm finds GPUs in
 /// `xgres:gpu:4`, and none in `gpu:4`.
-#[inline(never)]
 pub fn as_slurm_reads(lists: &mut [&mut Option<Text>]) {
     let plain = |item: &[u8]| match item.strip_prefix(PREFIX.as_bytes()) {
         Some(rest) => {
@@ -36,7 +30,6 @@ pub fn as_slurm_reads(lists: &mut [&mut Option<Text>]) {
     }
 }
 
-#[cold]
 fn respell_odd(list: &str) -> Option<Text> {
     let mut items = Vec::new();
     // To Slurm these mean nothing, but `gres` would take them for a note that hides commas.
@@ -84,7 +77,7 @@ pub fn per_gpu(list: &str) -> Option<u64> {
 
 /// `cpus_per_tres` or `mem_per_tres` for an amount.
 pub fn spell_per_gpu(amount: u64) -> Text {
-    let mut list = Text::const_new(if cfg!(slurm_since = "23.11") { "gres/gpu:" } else { "gres:gpu:" });
+    let mut list = Text::from(format!("{PREFIX}gpu:"));
     list.push_str(&amount.to_compact_string());
     list
 }
@@ -99,7 +92,7 @@ pub fn spell(list: &str) -> Text {
         match item.strip_prefix("gres/").or_else(|| item.strip_prefix("gres:")) {
             Some(gres) => {
                 spelt.push_str(PREFIX);
-                match gres.rsplit_once('=').filter(|_| cfg!(not(slurm_since = "24.05"))) {
+                match gres.rsplit_once('=').filter(|_| !release::COUNTS_MAY_FOLLOW_EQUALS) {
                     Some((name, count)) => spelt.extend([name, ":", count]),
                     None => spelt.push_str(gres),
                 }
@@ -113,8 +106,8 @@ pub fn spell(list: &str) -> Text {
 /// `tres_per_task` with its copy of `--cpus-per-task` brought up to date. srun reads it from there.
 pub fn with_cpus(list: Option<&str>, cpus: Option<u32>) -> Option<Text> {
     let is_cpus = |item: &&str| item.starts_with("cpu=") || item.starts_with("cpu:");
-    let mark = if cfg!(slurm_since = "24.05") { '=' } else { ':' };
-    let cpus = cpus.filter(|_| cfg!(slurm_since = "23.11")).map(|cpus| format!("cpu{mark}{cpus}"));
+    let mark = if release::COUNTS_MAY_FOLLOW_EQUALS { '=' } else { ':' };
+    let cpus = cpus.filter(|_| release::TRES_REPEAT_CPUS).map(|cpus| format!("cpu{mark}{cpus}"));
     let others = list.unwrap_or_default().split(',').filter(|item| !item.is_empty() && !is_cpus(item));
     let items: Vec<_> = cpus.as_deref().into_iter().chain(others).collect();
     (!items.is_empty()).then(|| items.join(",").into())
@@ -139,7 +132,7 @@ mod tests {
         assert_eq!(read(format!("{PREFIX}gpu:k")), None);
         assert_eq!(read(format!("{PREFIX}a(:0,{PREFIX}gpu")), Some(format!("{PREFIX}a_:0,{PREFIX}gpu")));
         assert_eq!(read("gpu:4".into()), None);
-        assert_eq!(read("gresgpu:4".into()).is_some(), cfg!(slurm_since = "23.11"));
+        assert_eq!(read("gresgpu:4".into()).is_some(), MARK == "gres");
     }
 
     #[test]

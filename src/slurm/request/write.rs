@@ -6,6 +6,7 @@ use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET,
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::{Asked, Field, Fields, GRES_FIELDS, Job, Submission};
+use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text};
 
 /// Makes `desc` ask for `job`, which is `judged.job` with the fields `changed`.
@@ -15,7 +16,6 @@ use crate::slurm::{sys, text};
 ///
 /// # Safety
 /// `desc` is the request that `judged` was read from, and its strings come from Slurm's allocator.
-#[inline]
 pub unsafe fn write_back(desc: &mut sys::job_desc_msg_t, judged: &Submission, job: &Job, changed: Fields) {
     match &judged.update {
         // SAFETY: the caller's contract.
@@ -35,7 +35,7 @@ impl Request<'_> {
         for field in fields {
             self.write_field(job, field);
         }
-        if cfg!(slurm_since = "23.11") && fields.contains(Field::CpusPerTask) {
+        if release::TRES_REPEAT_CPUS && fields.contains(Field::CpusPerTask) {
             let cpus = job.cpus_per_task.filter(|_| job.given(Field::CpusPerTask));
             let list = tres::with_cpus(job.tres_per_task.as_deref(), cpus);
             if list != job.tres_per_task {
@@ -145,14 +145,14 @@ impl Request<'_> {
         }
         if matches!(field, Field::MinNodes | Field::MaxNodes) {
             // A list of sizes (`-N2,4`) belongs to the old range.
-            #[cfg(slurm_since = "23.02")]
-            set(&mut desc.job_size_str, None, false);
+            if let Some(list) = abi::size_list(desc) {
+                set(list, None, false);
+            }
         }
     }
 }
 
 /// Replaces a string of the request. In an update, null means "unchanged" and the empty string "none".
-#[inline(never)]
 fn set(slot: &mut *mut c_char, value: Option<&str>, is_update: bool) {
     let value = value.or(is_update.then_some(""));
     // SAFETY: the strings of a `Request` come from Slurm's allocator, and `value` is ours.
@@ -160,7 +160,6 @@ fn set(slot: &mut *mut c_char, value: Option<&str>, is_update: bool) {
 }
 
 /// The memory of a node that `--mem-per-gpu` amounts to.
-#[cold]
 fn by_gpu(job: &Job) -> Option<u64> {
     let each = job.memory_per_gpu?.checked_mul(Asked::of(job).ok()?.gpus_per_node)?;
     (1..MEM_PER_CPU).contains(&each).then_some(each)

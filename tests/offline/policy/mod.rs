@@ -3,11 +3,11 @@
 mod against_cel;
 mod decisions;
 mod faults;
+mod generated;
 mod manual;
 mod presets;
 mod reading;
 mod rewrites;
-mod sieve;
 
 use gresgate::cluster::{Cluster, Text};
 use gresgate::job::{Identity, Job, Owner, Submission, Update};

@@ -4,11 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::cluster::Known;
-use super::complaint::Complaint;
+use arc_swap::ArcSwap;
+
+use super::error_latch::ErrorLatch;
 use super::reload::Reloader;
-use super::state::{Shared, State};
-use super::{Controller, active};
+use super::shared::{Controller, active};
+use super::state::{Change, Known, State};
 use crate::cluster::Text;
 use crate::record::log::{Directory, MAX_LINE_BYTES};
 use crate::record::place::{self, POLICY};
@@ -21,34 +22,34 @@ pub const EVERY: Duration = Duration::from_millis(500);
 /// The least time between two log lines about dropped records.
 const REPORT_EVERY: Duration = Duration::from_secs(60);
 
-pub struct Keeper {
+pub struct Housekeeping {
     reloader: Reloader,
     state_directory: PathBuf,
     /// The id of the Cluster in the state directory.
     saved_cluster: Option<Text>,
-    saving: Complaint,
+    saving: ErrorLatch,
     /// The count of dropped records that was last logged, and when.
     reported: (u64, Option<Instant>),
 }
 
-impl Keeper {
+impl Housekeeping {
     /// Loads the policy and the saved Cluster into `shared`.
-    pub fn start(config: &Config, shared: &Shared) -> Self {
+    pub fn start(config: &Config, shared: &ArcSwap<State>) -> Self {
         let state_directory = place::state_directory(config.state_dir.as_deref());
         let known = load_cluster(&state_directory).map(|saved| Known::new(saved.cluster));
         shared.change(|state| state.cluster.clone_from(&known));
-        let mut keeper = Self {
+        let mut housekeeping = Self {
             reloader: Reloader::start(config.path.with_file_name(POLICY), state_directory.clone(), shared),
             state_directory,
             saved_cluster: known.map(|known| known.id().clone()),
-            saving: Complaint::new("saving the last good policy and cluster", "jobs are judged as ever"),
+            saving: ErrorLatch::new("saving the last good policy and cluster", "jobs are judged as ever"),
             reported: (0, None),
         };
         if ctld::is_primary() {
             // A policy that has judged a job must already be safe from a kill.
-            keeper.saving.note(keeper.reloader.save());
+            housekeeping.saving.note(housekeeping.reloader.save());
         }
-        keeper
+        housekeeping
     }
 
     pub fn turn(&mut self, controller: &Controller) {

@@ -1,4 +1,4 @@
-//! `decide` passes over rules by a sieve and `explain` does not, yet they agree.
+//! `explain` gives the decision of `decide`, on generated policies and jobs.
 
 use fastrand::Rng;
 use gresgate::policy::{Outcome, decide, explain};
@@ -103,7 +103,7 @@ fn fields(rng: &mut Rng) -> Value {
 }
 
 #[test]
-fn the_sieve_changes_no_decision() {
+fn explaining_changes_no_decision() {
     let (mut rng, cluster, mut accepted) = (Rng::with_seed(1), cluster(), 0);
     for _ in 0..120 {
         let text =

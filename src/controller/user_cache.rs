@@ -27,7 +27,7 @@ const STALE: Duration = Duration::from_secs(600);
 /// The most lookups that wait for a worker.
 const BACKLOG: usize = 256;
 
-pub struct Names {
+pub struct UserCache {
     cache: Mutex<Cache>,
     answered: Condvar,
     requests: (Sender<u32>, Receiver<u32>),
@@ -43,7 +43,7 @@ struct Cache {
 
 type Answer = nix::Result<Option<Identity>>;
 
-impl Names {
+impl UserCache {
     pub fn new() -> Self {
         Self {
             cache: Mutex::default(),
@@ -136,39 +136,39 @@ mod tests {
 
     #[test]
     fn a_silent_name_service_is_asked_once_for_each_user() {
-        let names = Names::new();
-        assert_eq!([names.identity(7), names.identity(7), names.identity(8)], [None, None, None]);
-        assert_eq!(Vec::from_iter(names.requests.1.try_iter()), [7, 8]);
+        let users = UserCache::new();
+        assert_eq!([users.identity(7), users.identity(7), users.identity(8)], [None, None, None]);
+        assert_eq!(Vec::from_iter(users.requests.1.try_iter()), [7, 8]);
     }
 
     #[test]
     fn the_old_answer_outlives_a_failing_name_service() {
-        let names = Names::new();
-        names.learn(7, found("alice"), Instant::now());
+        let users = UserCache::new();
+        users.learn(7, found("alice"), Instant::now());
         for answer in [Err(nix::Error::EIO), Ok(None)] {
-            names.learn(7, answer, Instant::now());
-            assert_eq!(names.identity(7).unwrap().name, "alice");
+            users.learn(7, answer, Instant::now());
+            assert_eq!(users.identity(7).unwrap().name, "alice");
         }
-        names.learn(8, Ok(None), Instant::now());
-        assert_eq!(names.identity(8).unwrap().name, "8");
+        users.learn(8, Ok(None), Instant::now());
+        assert_eq!(users.identity(8).unwrap().name, "8");
     }
 
     #[test]
     fn an_answer_is_refreshed_after_a_minute_and_serves_meanwhile() {
-        let (names, now) = (Names::new(), Instant::now());
-        names.learn(7, found("alice"), now);
-        names.ask_if_due(&mut names.lock(), 7, now + FRESH);
-        assert!(names.requests.1.is_empty());
-        names.ask_if_due(&mut names.lock(), 7, now + FRESH * 2);
-        assert_eq!(names.requests.1.try_recv(), Ok(7));
-        assert_eq!(names.identity(7).unwrap().name, "alice");
+        let (users, now) = (UserCache::new(), Instant::now());
+        users.learn(7, found("alice"), now);
+        users.ask_if_due(&mut users.lock(), 7, now + FRESH);
+        assert!(users.requests.1.is_empty());
+        users.ask_if_due(&mut users.lock(), 7, now + FRESH * 2);
+        assert_eq!(users.requests.1.try_recv(), Ok(7));
+        assert_eq!(users.identity(7).unwrap().name, "alice");
     }
 
     #[test]
     fn the_cache_is_bounded() {
-        let names = Names::new();
-        (0..=MAX_USERS as u32).for_each(|uid| names.learn(uid, found("user"), Instant::now()));
-        assert!(names.lock().known.len() < MAX_USERS);
-        assert!(names.identity(MAX_USERS as u32).is_some());
+        let users = UserCache::new();
+        (0..=MAX_USERS as u32).for_each(|uid| users.learn(uid, found("user"), Instant::now()));
+        assert!(users.lock().known.len() < MAX_USERS);
+        assert!(users.identity(MAX_USERS as u32).is_some());
     }
 }

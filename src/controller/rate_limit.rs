@@ -14,13 +14,13 @@ const SAVINGS: Duration = Duration::from_millis(100);
 const MOST_FOR_POLL: Duration = Duration::from_millis(20);
 const MOST_FOR_NODE: Duration = Duration::from_micros(50);
 
-pub struct Pace {
+pub struct RateLimit {
     next: Instant,
     /// When the polls so far will have been paid for.
     paid: Instant,
 }
 
-impl Pace {
+impl RateLimit {
     pub fn new(now: Instant) -> Self {
         Self { next: now, paid: now }
     }
@@ -42,11 +42,11 @@ mod tests {
 
     fn polls_in_an_hour(took_ms: u64, nodes: usize) -> u32 {
         let start = Instant::now();
-        let mut pace = Pace::new(start);
+        let mut rate_limit = RateLimit::new(start);
         let mut polls = 0;
         for now in (0..3600).map(|second| start + Duration::from_secs(second)) {
-            if pace.is_due(now) {
-                pace.spend(now, Duration::from_millis(took_ms), nodes);
+            if rate_limit.is_due(now) {
+                rate_limit.spend(now, Duration::from_millis(took_ms), nodes);
                 polls += 1;
             }
         }

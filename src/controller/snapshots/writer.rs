@@ -4,16 +4,16 @@ use std::io;
 use std::path::Path;
 use std::time::Instant;
 
-use super::Taken;
+use super::poller::Taken;
 use crate::record::log::{Directory, Version};
 use crate::record::snapshot::{Process, Snapshot, StatisticsSnapshot};
 
 #[derive(Default)]
-pub struct Keeper {
+pub struct SnapshotWriter {
     last: Option<(Instant, StatisticsSnapshot)>,
 }
 
-impl Keeper {
+impl SnapshotWriter {
     pub fn write(&mut self, taken: Taken, dir: &Path) -> io::Result<()> {
         let directory = Directory::create(dir)?;
         let Taken { time, at, statistics, queue_polling, queue } = taken;

@@ -1,17 +1,10 @@
-//! Takes the snapshots that `gresgate diag` shows.
-//!
-//! [`Watch`] only asks and [`Keeper`] only writes, so that each can have a thread of its own.
-
-mod keeper;
-mod queue;
+//! Asks the controller for its statistics and its queue.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-pub use keeper::Keeper;
-use queue::QueueWatch;
-
+use super::queue::QueuePoller;
 use crate::record::snapshot::{QueuePolling, QueueSnapshot, STATISTICS_EVERY_S, Statistics};
 use crate::slurm::query;
 
@@ -22,24 +15,24 @@ const EVERY: Duration = Duration::from_secs(STATISTICS_EVERY_S);
 /// slurmctld loads its plugins a little before it listens.
 const RETRY_AT_START: Duration = Duration::from_secs(1);
 
-pub struct Watch {
+pub struct SnapshotPoller {
     next: Instant,
     answered: bool,
-    queue: QueueWatch,
+    queue: QueuePoller,
 }
 
 /// What one poll found.
 pub struct Taken {
-    time: Timestamp,
-    at: Instant,
-    statistics: Statistics,
-    queue_polling: QueuePolling,
-    queue: Option<QueueSnapshot>,
+    pub time: Timestamp,
+    pub at: Instant,
+    pub statistics: Statistics,
+    pub queue_polling: QueuePolling,
+    pub queue: Option<QueueSnapshot>,
 }
 
-impl Watch {
+impl SnapshotPoller {
     pub fn new() -> Self {
-        Self { next: Instant::now(), answered: false, queue: QueueWatch::new() }
+        Self { next: Instant::now(), answered: false, queue: QueuePoller::new() }
     }
 
     /// Asks the controller for whatever is due. `None` if nothing was, or if it did not answer.

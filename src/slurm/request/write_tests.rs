@@ -1,4 +1,4 @@
-//! Holds the shortcut to `decide`, on generated policies and requests, with Slurm's own allocator.
+//! Holds what is written back to what was decided, on generated policies and requests, with Slurm's allocator.
 
 use std::ffi::c_char;
 
@@ -6,11 +6,11 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::read::{MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET};
-use super::tres::PREFIX;
-use super::{Frozen, submission, write_back};
+use super::{submission, write_back};
 use crate::cluster::{Cluster, Text};
-use crate::job::{Identity, Job, Owner};
-use crate::policy::{Outcome, Policy, Shortcut, decide, explain};
+use crate::job::{Fields, Identity, Owner};
+use crate::policy::{Outcome, Policy, decide, explain};
+use crate::slurm::release::GRES_PREFIX as PREFIX;
 use crate::slurm::{sys, text};
 
 struct Nobody;
@@ -174,60 +174,40 @@ fn request(seed: u64) -> sys::job_desc_msg_t {
     }
 }
 
-/// All that a rewrite can change in a request.
-fn outcome(desc: &sys::job_desc_msg_t) -> (Job, [Option<String>; 2], u64) {
-    // SAFETY: each string is null or ends in NUL.
-    unsafe {
-        let unread = [desc.mem_per_tres, desc.account].map(|string| text::read(string).map(String::from));
-        (submission(desc).job, unread, desc.bitflags)
-    }
-}
-
-/// How many of `requests` the shortcut settles, how many of those it rewrites, and how many `decide` accepts.
-fn compare(text: &str, cluster: &Cluster, requests: std::ops::Range<u64>) -> [usize; 3] {
+/// Judges `requests`, writes each rewrite back, and reads the request again. Gives how many were rewritten.
+fn rewrite_and_read_again(text: &str, cluster: &Cluster, requests: std::ops::Range<u64>) -> usize {
     load_allocator();
-    let policy = Policy::parse("p.toml", text.as_bytes()).unwrap_or_else(|faults| panic!("{faults}"));
-    let (shortcut, mut counts) = (Shortcut::new(&policy, cluster), [0; 3]);
-    for seed in requests {
-        let (mut short, mut long) = (request(seed), request(seed));
-        let before = outcome(&long);
+    let policy = Policy::parse("p.toml", text.as_bytes()).unwrap_or_else(|errors| panic!("{errors}"));
+    let is_rewritten = |seed| {
+        let mut desc = request(seed);
         // SAFETY: the strings end in NUL and come from Slurm's allocator.
-        let (job, copy) = unsafe { (submission(&long), Frozen::of(&short)) };
-        let decision = explain(&policy, Some(cluster), &job, &Nobody).0;
-        counts[2] += usize::from(decision.outcome == Outcome::Accept);
-        let Some((shortcut, copy)) = shortcut.as_ref().zip(copy) else { continue };
-        assert_eq!(copy.thaw(), job);
+        let asked = unsafe { submission(&desc) };
+        let decision = decide(&policy, Some(cluster), &asked, &Nobody);
+        assert_eq!(explain(&policy, Some(cluster), &asked, &Nobody).0, decision);
+        let rewritten = decision.rewritten.filter(|_| decision.outcome == Outcome::Accept)?;
         // SAFETY: as above.
-        if !unsafe { copy.settle(&mut short, shortcut) } {
-            assert_eq!(outcome(&short), before, "{text}");
-            continue;
-        }
-        assert_eq!((decision.outcome, &*decision.message), (Outcome::Accept, ""), "{text}\n{job:?}");
-        assert_eq!(decide(&policy, Some(cluster), &job, &Nobody), decision);
-        if let Some(rewritten) = &decision.rewritten {
-            // SAFETY: as above.
-            unsafe { write_back(&mut long, &job, rewritten, decision.changed) };
-        }
-        let ours = outcome(&short);
-        assert_eq!(ours, outcome(&long), "{text}\n{job:?}");
-        (counts[0], counts[1]) = (counts[0] + 1, counts[1] + usize::from(ours != before));
-    }
-    counts
+        let written = unsafe {
+            write_back(&mut desc, &asked, &rewritten, decision.changed);
+            submission(&desc).job
+        };
+        assert_eq!(written.differences(&rewritten), Fields::empty(), "{text}\n{rewritten:?}\n{written:?}");
+        Some(())
+    };
+    requests.filter_map(is_rewritten).count()
 }
 
 #[test]
-fn the_shortcut_leaves_each_request_as_the_long_way_does() {
-    let (mut rng, mut totals) = (Rng::with_seed(1), [0; 3]);
+fn a_request_becomes_the_job_that_was_judged() {
+    let (mut rng, mut rewritten) = (Rng::with_seed(1), 0);
     for round in 0..200 {
         let cluster = cluster(pick(&mut rng, "cpu|a100", "closed|none"));
-        let counts = compare(&policy(&mut rng), &cluster, round * 100..(round + 1) * 100);
-        totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+        rewritten += rewrite_and_read_again(&policy(&mut rng), &cluster, round * 100..(round + 1) * 100);
     }
-    assert!(totals[0] > 4000 && totals[1] > 1000 && totals[2] > totals[0] + 4000, "{totals:?}");
+    assert!(rewritten > 2000, "{rewritten}");
 }
 
 #[test]
-fn the_reference_policy_takes_the_shortcut() {
-    let counts = compare(include_str!("../../../examples/reference.toml"), &cluster("cpu"), 0..5000);
-    assert!(counts[0] * 3 > counts[2] && counts[1] > 500, "{counts:?}");
+fn so_it_does_under_the_reference_policy() {
+    let policy = include_str!("../../../examples/reference.toml");
+    assert!(rewrite_and_read_again(policy, &cluster("cpu"), 0..5000) > 500);
 }

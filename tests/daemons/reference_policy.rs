@@ -1,23 +1,9 @@
-//! A plain job, which the hook settles by the policy's shortcut, fares as any other does.
+//! The twenty rules of the benchmark, in a real controller.
 
 use serde_json::Value;
 
 use crate::decisions::{assert_replay_changes_nothing, wait_status};
 use crate::support::{DECISIONS, Lab, project_file, wait_for};
-
-const FIELDS: [&str; 11] = [
-    "Partition",
-    "TimeLimit",
-    "Account",
-    "Comment",
-    "MemPerTres",
-    "TresPerJob",
-    "TresPerNode",
-    "TresPerSocket",
-    "TresPerTask",
-    "NumNodes",
-    "NumCPUs",
-];
 
 const ACCOUNT: &str = "[[rule]]\nname = 'default-account'\ndefault.account = 'Lab'\n";
 
@@ -40,7 +26,7 @@ fn records(lab: &Lab, count: usize) -> Vec<Value> {
 }
 
 #[test]
-fn the_job_and_its_record_are_those_of_the_long_way() {
+fn each_job_is_recorded_as_it_was_queued() {
     let lab = lab();
     let requests = [
         "-c4 -t 60",
@@ -54,27 +40,15 @@ fn the_job_and_its_record_are_those_of_the_long_way() {
         "--gres=gpu:1 -p debug -t 2:00:00",
     ];
     let alice = lab.user("alice");
-    for options in requests {
-        // No job with this much text is plain.
-        let [short, long] = ["short".into(), "x".repeat(300)].map(|name| {
-            let job = alice.sbatch(&format!("-H -J {name} {options} --wrap=true")).succeeds().job_id();
-            let shown = alice.run(&format!("scontrol show job {job}"));
-            FIELDS.map(|field| shown.field(field))
-        });
-        assert_eq!(short, long, "{options}");
-        assert!(
-            short[2].as_ref().is_some_and(|account| ["lab", "vision"].contains(&&**account)),
-            "{short:?}"
-        );
+    let jobs = requests.map(|options| alice.sbatch(&format!("-H {options} --wrap=true")).succeeds().job_id());
+    for (job, record) in jobs.into_iter().zip(records(&lab, requests.len())) {
+        let last =
+            |field| [&record["rewritten"][field], &record["job"][field]].into_iter().find_map(Value::as_str);
+        assert!(matches!(last("account"), Some("lab" | "vision")), "{record}");
+        assert_eq!(lab.job_field(job, "Account").as_deref(), last("account"));
+        assert_eq!(lab.job_field(job, "Partition").as_deref(), last("partitions").or(Some("cpu")));
     }
-    for pair in records(&lab, 2 * requests.len()).chunks_mut(2) {
-        for record in &mut *pair {
-            ["time", "cluster", "cluster_id"].iter().for_each(|key| record[key] = Value::Null);
-            record["job"]["name"] = Value::Null;
-        }
-        assert_eq!(pair[0], pair[1]);
-    }
-    wait_status(&lab, "log/gresgate", |status| status.recorded == 2 * requests.len() as u64);
+    wait_status(&lab, "log/gresgate", |status| status.recorded == requests.len() as u64);
     assert_replay_changes_nothing(&lab);
 }
 

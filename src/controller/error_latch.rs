@@ -4,14 +4,14 @@ use std::io;
 
 use crate::slurm::log;
 
-pub struct Complaint {
+pub struct ErrorLatch {
     /// What is being done, such as "writing records".
     task: &'static str,
     help: &'static str,
     cause: Option<String>,
 }
 
-impl Complaint {
+impl ErrorLatch {
     pub fn new(task: &'static str, help: &'static str) -> Self {
         Self { task, help, cause: None }
     }

@@ -3,15 +3,14 @@
 use jiff::Timestamp;
 
 use super::entry::Entry;
-use super::hook::one_line;
 use super::state::State;
 use crate::policy::{Outcome, Verdict};
 use crate::record::status::{Firings, Status};
 use crate::slurm::log;
 
-pub struct Tally(pub Status);
+pub struct Counters(pub Status);
 
-impl Tally {
+impl Counters {
     pub fn new() -> Self {
         Self(Status {
             started: Timestamp::now(),
@@ -47,7 +46,7 @@ impl Tally {
             *count += 1;
             // The first, tenth, hundredth: a faulty rule is noticed, and cannot flood the log.
             if fired.verdict == Verdict::Error && 10_u64.pow(count.ilog10()) == *count {
-                let (uid, told) = (entry.submission.job.uid, one_line(&entry.decision));
+                let (uid, told) = (entry.submission.job.uid, entry.decision.one_line());
                 log::error(format_args!(
                     "rule {rule} failed on a job of user {uid} (failure {count}): {told}"
                 ));

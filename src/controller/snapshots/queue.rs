@@ -18,14 +18,14 @@ const PARTS: u32 = 300;
 const MOST_FOR_CALL: Duration = Duration::from_millis(50);
 const MOST_FOR_JOB: Duration = Duration::from_micros(100);
 
-pub struct QueueWatch {
+pub struct QueuePoller {
     next: Instant,
     /// How the last attempt went.
     state: QueuePolling,
     too_long: Option<QueuePolling>,
 }
 
-impl QueueWatch {
+impl QueuePoller {
     pub fn new() -> Self {
         Self { next: Instant::now(), state: QueuePolling::On { every_s: QUEUE_EVERY_S }, too_long: None }
     }

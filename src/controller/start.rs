@@ -1,0 +1,63 @@
+//! Sets up the controller role, once in a process.
+
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use once_cell::sync::OnceCell;
+
+use super::housekeeping::{self, Housekeeping};
+use super::queue::Queue;
+use super::shared::{self, Controller};
+use super::state::State;
+use super::user_cache::{self, UserCache};
+use super::{poll, writer};
+use crate::os::thread;
+use crate::slurm::log::{self, guard};
+use crate::slurm::query::Config;
+
+static CONTROLLER: OnceCell<Controller> = OnceCell::new();
+
+/// Loads the policy, so that it judges the very first job, and starts the threads.
+pub fn start() {
+    shared::resume();
+    controller();
+}
+
+pub fn controller() -> &'static Controller {
+    CONTROLLER.get().unwrap_or_else(launch)
+}
+
+fn launch() -> &'static Controller {
+    let mut first = None;
+    let controller = CONTROLLER.get_or_init(|| {
+        let config = Config::local();
+        let state = ArcSwap::from_pointee(State::new(&config));
+        first = Some(Housekeeping::start(&config, &state));
+        Controller { state, slurm_uid: config.slurm_uid, queue: Queue::new(), users: UserCache::new() }
+    });
+    if let Some(mut housekeeping) = first {
+        let (chores, mut writer) = writer::Writer::new(controller);
+        let mut poller = poll::Poller::new(controller, chores);
+        repeat("gresgate-reload", housekeeping::EVERY, move || housekeeping.turn(controller));
+        repeat("gresgate-writer", writer::EVERY, move || writer.turn());
+        repeat("gresgate-poll", poll::EVERY, move || poller.turn());
+        for _ in 0..user_cache::WORKERS {
+            repeat("gresgate-users", Duration::ZERO, || controller.users.serve());
+        }
+        writer::flush_at_exit();
+    }
+    controller
+}
+
+/// Starts a thread that takes `turn` for ever, even after a panic.
+fn repeat(name: &'static str, rest: Duration, mut turn: impl FnMut() + Send + 'static) {
+    const REST_AFTER_PANIC: Duration = Duration::from_secs(5);
+    let spawned = thread::spawn(name, move || {
+        loop {
+            std::thread::sleep(guard(name, &mut turn).map_or(REST_AFTER_PANIC, |()| rest));
+        }
+    });
+    if let Err(error) = spawned {
+        log::error(format_args!("the thread {name} did not start: {error}"));
+    }
+}
