@@ -44,7 +44,7 @@ impl Inventory {
         }
         let spare: Vec<_> = spare.map(|device| judge.spare(device)).collect();
         let present = gpus.iter().filter_map(|gpu| match gpu.verdict {
-            Verdict::Ok => Some(gpu.kind.as_str()),
+            Verdict::Ok | Verdict::Unhealthy => Some(gpu.kind.as_str()),
             Verdict::WrongType => Some(judge.kind_of(gpu.model.as_deref())),
             Verdict::Missing | Verdict::Unverified => None,
         });

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
@@ -21,6 +22,8 @@ pub enum Verdict {
     Ok,
     Unverified,
     WrongType,
+    /// The card is there, and cannot be trusted.
+    Unhealthy,
     Missing,
 }
 
@@ -45,6 +48,15 @@ pub struct Gpu {
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// What the vendor advises for an unhealthy card.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    /// What is worth a look and is no fault, such as heat.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// For a card that Slurm was not given, the time since which every check has found it healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub healthy_since: Option<Timestamp>,
 }
 
 /// A node's configured GPUs against those detected.
@@ -105,7 +117,11 @@ impl Gpu {
             let complaint = match gpu.verdict {
                 Verdict::Ok => continue,
                 Verdict::Unverified => cause.to_owned(),
-                Verdict::WrongType => format!("{} is another model: {cause}", gpu.name()),
+                Verdict::WrongType => format!("{} is of another type: {cause}", gpu.name()),
+                Verdict::Unhealthy => {
+                    let remedy = gpu.remedy.as_ref().map(|remedy| format!("; {remedy}")).unwrap_or_default();
+                    format!("{} is unhealthy: {cause}{remedy}", gpu.name())
+                }
                 Verdict::Missing => format!("{} is missing: {cause}", gpu.name()),
             };
             // One failure of detection leaves many GPUs unverified.
@@ -123,6 +139,7 @@ impl fmt::Display for Verdict {
             Self::Ok => "ok",
             Self::Unverified => "unverified",
             Self::WrongType => "wrong_type",
+            Self::Unhealthy => "unhealthy",
             Self::Missing => "missing",
         })
     }

@@ -44,7 +44,7 @@ fn tone(verdict: Verdict) -> Tone {
     match verdict {
         Verdict::Ok => Tone::Plain,
         Verdict::Unverified => Tone::Warning,
-        Verdict::WrongType | Verdict::Missing => Tone::Bad,
+        Verdict::WrongType | Verdict::Unhealthy | Verdict::Missing => Tone::Bad,
     }
 }
 

@@ -19,11 +19,13 @@ pub struct Published {
 }
 
 impl Published {
-    /// Every client of the controller loads this with the nodes, so a healthy one gives only counts.
+    /// Every client of the controller loads this with the nodes, so a healthy one only counts its GPUs.
     pub fn new(report: &Report) -> Self {
-        let Report { configured, detected, verdict, mut devices, .. } = report.clone();
-        devices.retain(|_| verdict.is_fault());
-        Self { v: Version, report: Report { configured, detected, verdict, devices, ..Report::default() } }
+        let mut report = Report { sources: Vec::new(), failures: Vec::new(), ..report.clone() };
+        if !report.verdict.is_fault() && report.devices.iter().all(|gpu| gpu.warnings.is_empty()) {
+            report.devices.clear();
+        }
+        Self { v: Version, report }
     }
 
     pub fn from_extra(extra: &str) -> Option<Self> {
