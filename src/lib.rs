@@ -43,6 +43,8 @@ mod controller;
 
 mod node;
 
+mod fence;
+
 #[allow(unsafe_code)]
 mod hooks;
 

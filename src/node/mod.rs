@@ -7,6 +7,7 @@ mod grant;
 mod job;
 mod journal;
 mod notify;
+mod reports;
 mod settings;
 mod site;
 mod start;
@@ -15,6 +16,7 @@ mod survey;
 
 pub use job::{PrologResult, epilog, prolog};
 pub use notify::DRAIN_REASON;
+pub use reports::{Reports, expand, gres_counts};
 pub use settings::Settings;
 pub use site::Site;
 pub use start::start;

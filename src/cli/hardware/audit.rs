@@ -7,13 +7,13 @@ use std::{fs, io};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime, civil};
 
-use super::reports::{Reports, expand};
 use super::{Result, status};
 use crate::cli::Outcome;
 use crate::cli::output::{self};
 use crate::counted;
 use crate::devices::Verdict;
 use crate::hostlist::HostList;
+use crate::node::{Reports, expand};
 use crate::record::grant::{Event, FILE, Record};
 use crate::record::log::{Fault, Reader, with_rotated};
 

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::reports::Reports;
 use super::{Result, or_dash, status, tone};
 use crate::cli::Outcome;
 use crate::cli::output::{self, Table};
 use crate::devices::{Configured, Inventory, Report};
+use crate::node::Reports;
 use crate::node::detect;
 use crate::record::grant::{Event, FILE, MAX_LOG_BYTES, Record};
 use crate::record::log::Log;

@@ -4,7 +4,6 @@ mod audit;
 mod devices;
 mod fence;
 mod nodes;
-pub(super) mod reports;
 
 use std::process::ExitCode;
 

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::reports::Reports;
 use super::{Result, or_dash, status, tone};
 use crate::cli::Outcome;
 use crate::cli::output::{self, Table};
-use crate::devices::{Counts, Gpu, Report, UNTYPED, Verdict};
-use crate::gres::Gpus;
+use crate::devices::{Counts, Gpu, Report, Verdict};
 use crate::hostlist::HostList;
+use crate::node::{Reports, gres_counts};
 use crate::slurm::query::{self, Node, Nodes};
 
 #[derive(clap::Args)]
@@ -61,20 +60,11 @@ impl Args {
     }
 }
 
-/// GPUs by type, in one of Slurm's GRES strings.
-pub(super) fn counts(gres: &str) -> Result<Counts> {
-    let Gpus { total, mut by_type } = Gpus::parse(gres)?;
-    let untyped = total.saturating_sub(by_type.values().sum());
-    by_type.insert(UNTYPED.into(), untyped);
-    by_type.retain(|_, count| *count > 0);
-    Ok(by_type)
-}
-
 fn rows(node: &Node, reports: &Reports) -> Result<Vec<Row>> {
     // Of a node that it refuses, the controller shows the GPUs that the node reported.
     let written = node.state.is_invalid().then(|| reports.survey.configured(&node.name, None).ok()).flatten();
-    let configured = written.map_or_else(|| counts(&node.gres), |written| Ok(written.counts()))?;
-    let allocated = counts(&node.gres_used)?;
+    let configured = written.map_or_else(|| gres_counts(&node.gres), |written| Ok(written.counts()))?;
+    let allocated = gres_counts(&node.gres_used)?;
     if configured.is_empty() {
         return Ok(Vec::new());
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::family::Family;
-use crate::cli::hardware::reports::Reports;
 use crate::cli::views::idle::{Survey, cards};
 use crate::devices::{UNTYPED, Verdict};
+use crate::node::Reports;
 use crate::record::grant::Published;
 
 pub fn families(survey: &Survey) -> Vec<Family> {

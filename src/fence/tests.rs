@@ -5,10 +5,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use tempfile::TempDir;
 
 use super::plan::Plan;
-use crate::cli::hardware::reports::expand;
 use crate::conf::gres;
 use crate::devices::{Gpu, Report, UNTYPED, Verdict};
-use crate::node::Survey;
+use crate::node::{Survey, expand};
 
 struct Site(TempDir);
 

@@ -5,16 +5,20 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use super::Result;
+use super::settings::Settings;
+use super::site::Site;
+use super::state::State;
+use super::survey::Survey;
 use crate::conf::{Conf, Entry};
-use crate::devices::{Report, fake};
+use crate::devices::{Counts, Report, UNTYPED, fake};
+use crate::gres::Gpus;
 use crate::hostlist::HostList;
-use crate::node::{Settings, Site, State, Survey};
 use crate::record::grant::{Event, FILE, Published, Record};
 use crate::record::log::{Reader, with_rotated};
 use crate::slurm::query;
 use crate::slurm::spank::short_hostname;
 
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Latest = HashMap<String, Report>;
 
 pub struct Reports {
@@ -126,6 +130,15 @@ fn local_nodes(conf: &Conf) -> Vec<String> {
         local.extend(names.iter().enumerate().filter(is_local).map(|(_, name)| name.clone()));
     }
     local
+}
+
+/// GPUs by type, in one of Slurm's GRES strings.
+pub fn gres_counts(gres: &str) -> Result<Counts> {
+    let Gpus { total, mut by_type } = Gpus::parse(gres)?;
+    let untyped = total.saturating_sub(by_type.values().sum());
+    by_type.insert(UNTYPED.into(), untyped);
+    by_type.retain(|_, count| *count > 0);
+    Ok(by_type)
 }
 
 pub fn expand(entry: &Entry, key: &str) -> Vec<String> {

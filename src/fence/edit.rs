@@ -5,13 +5,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Result;
 use super::block::{self, Block, Values};
+use super::error::Result;
 use super::files::Change;
 use super::render::{self, Context};
-use crate::cli::hardware::reports::expand;
 use crate::conf::{Line, Source};
-use crate::node::Survey;
+use crate::node::{Survey, expand};
 
 type Edits = BTreeMap<(usize, usize), Vec<u8>>;
 

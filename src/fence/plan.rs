@@ -1,8 +1,8 @@
 //! Works out the change that leaves a node its present GPUs, or gives it the others back.
 
-use super::Result;
 use super::block::Values;
 use super::edit::Editor;
+use super::error::Result;
 use super::files::Change;
 use super::gres::Loss;
 use crate::conf::gres::{self, NodeGres, Resource};

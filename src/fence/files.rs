@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
 
-use super::Result;
+use super::error::Result;
 use crate::conf::load_file;
 use crate::record::log::{Directory, MAX_LINKS, may_follow};
 

@@ -13,7 +13,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Result;
+use super::error::Result;
 use crate::conf::Source;
 
 const BEGIN: &str = "# gresgate fence: begin";

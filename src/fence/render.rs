@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::Result;
 use super::block::{Block, Values};
+use super::error::Result;
 use crate::conf::{Conf, Line};
 use crate::hostlist::{HostList, fold};
 

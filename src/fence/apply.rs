@@ -11,14 +11,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::Result;
+use super::error::Result;
 use super::files::Change;
 use super::plan::Plan;
-use crate::cli::hardware::nodes::counts;
-use crate::cli::hardware::reports::Reports;
-use crate::cli::output::note;
 use crate::devices::{is_share, spell};
-use crate::node::DRAIN_REASON;
+use crate::node::{DRAIN_REASON, Reports, gres_counts};
 use crate::slurm::RELEASE;
 use crate::slurm::query::{self, Node, Nodes};
 use crate::slurm::release::RECONFIGURE_CHANGES_GRES;
@@ -33,7 +30,7 @@ const REASON: &str = "gresgate fence: changing its GPUs";
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum End {
+pub enum Outcome {
     Printed,
     /// The files are written, and a daemon has to be started or restarted.
     NeedsRestart,
@@ -47,11 +44,13 @@ struct Run<'a> {
     plan: &'a Plan,
     /// The node as we found it.
     found: Node,
+    /// Tells the admin of each step.
+    note: fn(String),
 }
 
-pub fn apply(reports: &Reports, plan: &Plan) -> Result<End> {
+pub fn apply(reports: &Reports, plan: &Plan, note: fn(String)) -> Result<Outcome> {
     query::connect()?;
-    let run = Run { reports, plan, found: load(&plan.node)? };
+    let run = Run { reports, plan, found: load(&plan.node)?, note };
     if plan.changes.is_empty() {
         return run.finish_earlier_run();
     }
@@ -62,7 +61,7 @@ pub fn apply(reports: &Reports, plan: &Plan) -> Result<End> {
     }
     if run.drains() {
         actions::drain(&plan.node, REASON)?;
-        note(format_args!("drained {}", plan.node));
+        note(format!("drained {}", plan.node));
     }
     run.await_idle_gpus(&interrupted).and_then(|()| run.change()).inspect_err(|_| run.give_back())
 }
@@ -90,14 +89,17 @@ impl Run<'_> {
                 return Ok(());
             }
             if !std::mem::replace(&mut told, true) {
-                note(format_args!("waiting for the GPU jobs on {} to end; Ctrl-C gives up", self.plan.node));
+                (self.note)(format!(
+                    "waiting for the GPU jobs on {} to end; Ctrl-C gives up",
+                    self.plan.node
+                ));
             }
             sleep(PAUSE * 2);
         }
     }
 
     /// From here on a signal is ignored, so that the files and the daemons never disagree for long.
-    fn change(&self) -> Result<End> {
+    fn change(&self) -> Result<Outcome> {
         let conf = std::path::absolute(&self.reports.survey.slurm_conf)?;
         let directory = File::open(conf.parent().unwrap_or(&conf))?;
         // Keeps two of us apart. Where directories cannot be locked, as on NFS, the check below remains.
@@ -107,7 +109,7 @@ impl Run<'_> {
         let slurmd_runs = listens(&before);
         for change in &self.plan.changes {
             let backup = change.write().inspect_err(|_| self.revert())?;
-            note(format_args!("wrote {}; the old one is {}", change.path.display(), backup.display()));
+            (self.note)(format!("wrote {}; the old one is {}", change.path.display(), backup.display()));
         }
         if !RECONFIGURE_CHANGES_GRES {
             return Ok(self.ask_for_restart());
@@ -117,14 +119,17 @@ impl Run<'_> {
         let check = || if slurmd_runs { self.await_result(before.slurmd_start_time) } else { Ok(()) };
         if let Err(cause) = actions::reconfigure().and_then(|()| check()) {
             self.revert();
-            actions::reconfigure().unwrap_or_else(note);
+            actions::reconfigure().unwrap_or_else(self.note);
             return Err(format!("{cause}\nthe change is rolled back").into());
         }
         if slurmd_runs { self.resume() } else { Ok(self.ask_for_restart()) }
     }
 
     fn revert(&self) {
-        self.plan.changes.iter().for_each(|change| change.revert().unwrap_or_else(note));
+        self.plan
+            .changes
+            .iter()
+            .for_each(|change| change.revert().unwrap_or_else(|error| (self.note)(error.to_string())));
     }
 
     fn await_result(&self, old_start: i64) -> std::result::Result<(), String> {
@@ -149,7 +154,7 @@ impl Run<'_> {
     /// How the controller's or the node's view differs from the plan.
     fn fault(&self, node: &Node) -> Option<String> {
         let (name, wanted) = (&node.name, &self.plan.after);
-        let counted = counts(&node.gres).unwrap_or_default();
+        let counted = gres_counts(&node.gres).unwrap_or_default();
         self.reports.forget();
         let saved = self.reports.settings.as_ref().and_then(|_| self.reports.state(name)?.reported);
         let told = saved.or_else(|| self.reports.told(name, &node.extra));
@@ -171,26 +176,26 @@ impl Run<'_> {
         }
     }
 
-    fn ask_for_restart(&self) -> End {
+    fn ask_for_restart(&self) -> Outcome {
         let node = &self.plan.node;
         let undo = if self.plan.is_undo { " --undo" } else { "" };
         if RECONFIGURE_CHANGES_GRES {
-            note(format_args!(
+            (self.note)(format!(
                 "start slurmd on {node}, and restart slurmctld if it has not read these files"
             ));
         } else {
-            note(format_args!(
+            (self.note)(format!(
                 "Slurm {RELEASE} cannot take this change while it runs: restart slurmctld, then slurmd on {node}"
             ));
         }
-        note(format_args!(
+        (self.note)(format!(
             "then run `gresgate fence {node}{undo} --apply` again, to verify and resume the node"
         ));
-        End::NeedsRestart
+        Outcome::NeedsRestart
     }
 
     /// The files are right already; the daemons may have been restarted since they were written.
-    fn finish_earlier_run(&self) -> Result<End> {
+    fn finish_earlier_run(&self) -> Result<Outcome> {
         let awaits_daemons = self.found.slurmd_start_time == 0 || !listens(&self.found);
         match self.fault(&self.found) {
             None if !awaits_daemons => self.resume(),
@@ -201,24 +206,24 @@ impl Run<'_> {
         }
     }
 
-    fn resume(&self) -> Result<End> {
+    fn resume(&self) -> Result<Outcome> {
         let node = load(&self.plan.node)?;
         if node.state.is_drained() || node.state.is_down() {
             // A registration that Slurm refused may have replaced an admin's reason.
             if !(is_ours(&node) && (self.drains() || is_ours(&self.found))) {
-                note(format_args!(
+                (self.note)(format!(
                     "{} has {}, and stays out of service: {}",
                     node.name,
                     spell(&self.plan.after),
                     node.reason
                 ));
-                return Ok(End::Drained);
+                return Ok(Outcome::Drained);
             }
             actions::resume(&node.name)?;
             await_node(&node.name, SETTLING, |node| node.state.is_responding());
         }
-        note(format_args!("{} is in service with {}", node.name, spell(&self.plan.after)));
-        Ok(End::InService)
+        (self.note)(format!("{} is in service with {}", node.name, spell(&self.plan.after)));
+        Ok(Outcome::InService)
     }
 
     /// After a failure, resumes a node that we drained. Slurm allows that once it has registered well.
@@ -226,7 +231,7 @@ impl Run<'_> {
         if self.drains() {
             let node = &self.plan.node;
             await_node(node, SETTLING * 3, |node| node.slurmd_start_time != 0 && !node.state.is_invalid());
-            note(actions::resume(node).map_or_else(|error| error, |()| format!("resumed {node}")));
+            (self.note)(actions::resume(node).map_or_else(|error| error, |()| format!("resumed {node}")));
         }
     }
 }

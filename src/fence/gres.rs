@@ -1,7 +1,7 @@
 //! What becomes of a node's `Gres=` and of its lines in gres.conf when it loses GPUs.
 
-use super::Result;
 use super::block::Values;
+use super::error::Result;
 use crate::conf::gres::{Resource, link_position};
 use crate::devices::{Gpu, UNTYPED, count, is_share};
 use crate::hostlist::fold;
@@ -42,9 +42,9 @@ impl Loss<'_> {
     }
 
     /// Lines with files say which GPU has how many. Without them Slurm spreads the count evenly.
-    fn shares_lost(&self, name: &str, model: Option<&str>, total: u64) -> Result<u64> {
+    fn shares_lost(&self, name: &str, gpu_type: Option<&str>, total: u64) -> Result<u64> {
         let fits = |kind: Option<&str>| {
-            model.is_none_or(|model| kind.is_some_and(|kind| kind.eq_ignore_ascii_case(model)))
+            gpu_type.is_none_or(|wanted| kind.is_some_and(|kind| kind.eq_ignore_ascii_case(wanted)))
         };
         let lines =
             self.resources.iter().filter(|line| line.name.eq_ignore_ascii_case(name) && fits(line.model()));
