@@ -6,6 +6,7 @@ mod audit;
 mod devices;
 mod diag;
 mod format1;
+mod golden;
 mod gres;
 #[path = "../common/hardware.rs"]
 mod hardware;

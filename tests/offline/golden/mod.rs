@@ -1,0 +1,5 @@
+//! Holds this build to what was released. `tests/golden/README.md` describes the files.
+
+mod decisions;
+#[path = "../../common/golden.rs"]
+mod files;
