@@ -18,7 +18,7 @@ groups:
           severity: warning
         annotations:
           summary: "slurmctld refused gresgate.toml, and an older policy is in force"
-          description: "`gresgate check` shows the fault."
+          description: "`gresgate check` shows the error."
 
       - alert: GresgateSilent
         expr: time() - gresgate_status_timestamp_seconds > 300

@@ -1,4 +1,4 @@
-//! Past each limit of docs/limits.md the command refuses, under a cap on its memory and CPU time.
+//! Past each limit of docs/records.md the command refuses, under a cap on its memory and CPU time.
 
 use std::fmt::Write as _;
 use std::fs::{self, File};
