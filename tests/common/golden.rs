@@ -31,6 +31,10 @@ impl Session {
     }
 }
 
+pub fn command(case: &Value) -> String {
+    format!("{}$ {}", case["user"].as_str().unwrap(), case["sent"].as_str().unwrap())
+}
+
 /// All of a decision's record but its time and the wording of its message.
 pub fn decision(record: &Value) -> Leaves {
     let mut record = record.clone();

@@ -11,6 +11,8 @@ mod demo;
 mod disks;
 mod doctor;
 mod generated;
+#[cfg(not(slurm_since = "23.02"))]
+mod golden;
 mod libslurm;
 mod manual;
 mod node;

@@ -29,7 +29,7 @@ fn check(name: &str) {
             cluster = record.cluster.take().or(cluster);
             compared.push(Compared {
                 case: format!("{}+{component}", line + 1),
-                sent: format!("{}$ {}", case["user"].as_str().unwrap(), case["sent"].as_str().unwrap()),
+                sent: files::command(case),
                 released: files::decision(released),
                 today: files::decision(&decide_again(&policy, cluster.as_deref(), record)),
             });
