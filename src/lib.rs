@@ -7,6 +7,7 @@
 // tests and the benchmarks, and may change in any release.
 
 mod digest;
+mod json;
 mod words;
 use digest::digest;
 use words::{counted, printable};
@@ -39,6 +40,8 @@ mod os;
 #[allow(unsafe_code)]
 mod slurm;
 
+mod usage;
+
 mod controller;
 
 mod node;
@@ -50,6 +53,10 @@ mod hooks;
 
 #[doc(hidden)]
 pub mod sandbox;
+
+mod simulate;
+
+mod doctor;
 
 #[doc(hidden)]
 pub mod cli;

@@ -5,16 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 
-use super::{Cli, Outcome};
+use super::Outcome;
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Write man pages and completions, laid out as under PREFIX/share
-    #[command(hide = true)]
-    Generate { share: PathBuf },
+/// Write man pages and completions, laid out as under PREFIX/share
+#[derive(clap::Args)]
+pub struct Args {
+    share: PathBuf,
 }
 
 const COMPLETIONS: [(Shell, &str); 3] = [
@@ -23,16 +21,16 @@ const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Fish, "fish/vendor_completions.d/gresgate.fish"),
 ];
 
-impl Command {
-    pub fn run(self) -> Outcome {
-        let Self::Generate { share } = self;
+impl Args {
+    pub fn run(self, all: &clap::Command) -> Outcome {
+        let Self { share } = self;
         let pages = share.join("man/man1");
         fs::create_dir_all(&pages)?;
-        clap_mangen::generate_to(documented(), pages)?;
+        clap_mangen::generate_to(documented(all), pages)?;
 
         for (shell, path) in COMPLETIONS {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut documented(), "gresgate", &mut script);
+            clap_complete::generate(shell, &mut documented(all), "gresgate", &mut script);
             write(&share.join(path), &script)?;
         }
         Ok(ExitCode::SUCCESS)
@@ -40,8 +38,7 @@ impl Command {
 }
 
 /// The command without its hidden subcommands, which completions would otherwise offer.
-fn documented() -> clap::Command {
-    let all = Cli::command();
+fn documented(all: &clap::Command) -> clap::Command {
     clap::Command::new("gresgate")
         .about(all.get_about().cloned().unwrap_or_default())
         .version(env!("CARGO_PKG_VERSION"))

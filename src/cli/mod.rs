@@ -1,18 +1,35 @@
 //! The `gresgate` command.
 
 mod check;
+mod diag;
+mod doctor;
+mod explain;
 mod generate;
+mod gres;
 mod hardware;
-mod output;
-mod parse;
-mod trial;
-mod views;
+mod hostlist;
+mod idle;
+mod init;
+mod jobs;
+mod metrics;
+mod replay;
+mod sandbox;
+mod test;
 
-use std::error::Error;
-use std::io;
+// What the subcommands share.
+mod inputs;
+mod outcome;
+mod output;
+mod scope;
+mod text_argument;
+
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::outcome::Outcome;
+use crate::sandbox::supervisor;
 
 /// GPU policy for Slurm.
 #[derive(Parser)]
@@ -24,33 +41,65 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    #[command(flatten)]
-    Check(check::Command),
-    #[command(flatten)]
-    Trial(trial::Command),
-    #[command(flatten)]
-    Views(views::Command),
+    Check(check::Args),
+    Init(init::Args),
+    Test(test::Args),
+    Explain(explain::Args),
+    Replay(replay::Args),
+    Doctor(doctor::Args),
+    Sandbox(sandbox::Args),
+    /// Print the JSON Schema of a policy, for editors
+    Schema,
+    /// Show the GPUs that a job could have now, by partition and type
+    Idle(idle::Args),
+    /// List the GPUs that each job holds or waits for
+    Jobs(jobs::Args),
+    /// Show the controller's RPCs and queue from its snapshots, even when it hangs or is dead
+    Diag(diag::Args),
+    /// Print Prometheus metrics for node_exporter's textfile collector
+    Metrics(metrics::Args),
     #[command(flatten)]
     Hardware(hardware::Command),
-    #[command(flatten)]
-    Parse(parse::Command),
-    #[command(flatten)]
-    Generate(generate::Command),
+    /// Expand, fold or count a node list
+    #[command(subcommand)]
+    Hostlist(hostlist::Command),
+    /// Count the GPUs in a GRES or TRES string
+    Gres(gres::Args),
+    #[command(hide = true)]
+    Generate(generate::Args),
+    #[command(name = supervisor::SUBCOMMAND, hide = true)]
+    Supervisor,
 }
 
-/// A subcommand's exit status (1 for a finding), or the error that stopped it.
-type Outcome = Result<ExitCode, Box<dyn Error>>;
+impl Command {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Check(args) => args.run(),
+            Self::Init(args) => args.run(),
+            Self::Test(args) => args.run(),
+            Self::Explain(args) => args.run(),
+            Self::Replay(args) => args.run(),
+            Self::Doctor(args) => args.run(),
+            Self::Sandbox(args) => args.run(),
+            Self::Idle(args) => args.run(),
+            Self::Jobs(args) => args.run(),
+            Self::Diag(args) => args.run(),
+            Self::Metrics(args) => args.run(),
+            Self::Hardware(args) => args.run(),
+            Self::Hostlist(args) => args.run(),
+            Self::Gres(args) => args.run(),
+            Self::Generate(args) => args.run(&Cli::command()),
+            Self::Supervisor => Ok(supervisor::serve().map(|()| ExitCode::SUCCESS)?),
+            Self::Schema => {
+                writeln!(io::stdout(), "{:#}", crate::policy::schema())?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}
 
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Check(command) => command.run(),
-        Command::Trial(command) => command.run(),
-        Command::Views(command) => command.run(),
-        Command::Hardware(command) => command.run(),
-        Command::Parse(command) => command.run(),
-        Command::Generate(command) => command.run(),
-    };
-    outcome.unwrap_or_else(|error| {
+    Cli::parse().command.run().unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }

@@ -38,15 +38,15 @@ impl Conf {
 
     /// The line that defines the node `name`. A bad list is an error only if no other holds it.
     pub fn node(&self, name: &str) -> Result<Option<Entry<'_>>, Error> {
-        let mut fault = None;
+        let mut first_error = None;
         for entry in self.nodes() {
             match entry.line.list("NodeName") {
                 Ok(Some(nodes)) if nodes.contains(name) => return Ok(Some(entry)),
                 Ok(_) => {}
-                Err(error) => fault = fault.or(Some(error)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        fault.map_or(Ok(None), Err)
+        first_error.map_or(Ok(None), Err)
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = Entry<'_>> {

@@ -12,7 +12,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the first file is absent. An absent `Include` is a fault of the line that names it.
+    /// Whether the first file is absent. An absent `Include` is an error of the line that names it.
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Read(_, error) if error.kind() == io::ErrorKind::NotFound)
     }

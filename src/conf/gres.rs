@@ -56,7 +56,7 @@ pub fn for_node<'a>(conf: &'a Conf, node: &str) -> Result<NodeGres<'a>, Error> {
             files += devices.iter().map(Vec::len).sum::<usize>().max(1);
             if files > MAX_NODE_FILES {
                 return Err(
-                    line.fault(format_args!("more than {MAX_NODE_FILES} lines or files for one node"))
+                    line.error(format_args!("more than {MAX_NODE_FILES} lines or files for one node"))
                 );
             }
             resources.push(Resource { line, name, devices });
@@ -70,7 +70,7 @@ fn devices(line: &Line) -> Result<Vec<Vec<String>>, Error> {
     for key in ["File", "Files", "MultipleFiles"] {
         let Some(files) = line.list(key)? else { continue };
         if files.len() > MAX_DEVICES {
-            return Err(line.fault(format_args!("{key} names more than {MAX_DEVICES} files")));
+            return Err(line.error(format_args!("{key} names more than {MAX_DEVICES} files")));
         }
         let each = || files.iter().map(|file| vec![file]).collect();
         return Ok(if key == "MultipleFiles" { vec![files.iter().collect()] } else { each() });
@@ -83,7 +83,7 @@ impl Resource<'_> {
         self.name.eq_ignore_ascii_case("gpu")
     }
 
-    pub fn model(&self) -> Option<&str> {
+    pub fn gpu_type(&self) -> Option<&str> {
         self.line.get("Type")
     }
 
@@ -93,7 +93,7 @@ impl Resource<'_> {
         let item = format!("x:{count}");
         match crate::gres::items(&item).next() {
             Some(Ok(item)) if item.model.is_none() => Ok(item.count),
-            _ => Err(self.line.fault(format_args!("Count={count} is not a number"))),
+            _ => Err(self.line.error(format_args!("Count={count} is not a number"))),
         }
     }
 

@@ -88,7 +88,7 @@ impl<'a> Loader<'a> {
         if self.bytes > MAX_BYTES {
             return refuse(format!("the configuration is larger than {} MiB", MAX_BYTES >> 20));
         }
-        match encoding_fault(&bytes) {
+        match encoding_error(&bytes) {
             Some(why) => refuse(why.into()),
             None => Ok(bytes),
         }
@@ -96,7 +96,7 @@ impl<'a> Loader<'a> {
 }
 
 /// Why these bytes cannot be read as lines of text, if they cannot.
-pub fn encoding_fault(bytes: &[u8]) -> Option<&'static str> {
+pub fn encoding_error(bytes: &[u8]) -> Option<&'static str> {
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         Some("it is saved as UTF-16; save it as UTF-8")
     } else if bytes.contains(&0) {

@@ -113,7 +113,7 @@ fn pair(input: &[u8]) -> IResult<&[u8], (&[u8], &[u8])> {
 /// Refuses what a word processor leaves in a value, which Slurm would take for part of it.
 fn checked(pair: Pair) -> Result<Pair, String> {
     match pasted_character(&pair.value) {
-        Some(fault) if !PROSE.iter().any(|key| pair.is(key)) => Err(format!("{} holds {fault}", pair.key)),
+        Some(error) if !PROSE.iter().any(|key| pair.is(key)) => Err(format!("{} holds {error}", pair.key)),
         _ => Ok(pair),
     }
 }
@@ -122,7 +122,7 @@ fn not_a_pair(rest: &[u8]) -> String {
     let text = String::from_utf8_lossy(rest);
     let word: String = text.split_ascii_whitespace().next().unwrap_or_default().chars().take(60).collect();
     match pasted_character(&word) {
-        Some(fault) => format!("`{word}` holds {fault}"),
+        Some(error) => format!("`{word}` holds {error}"),
         None => format!("expected Key=value, found `{word}`"),
     }
 }

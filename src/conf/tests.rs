@@ -1,5 +1,7 @@
 use std::io;
 
+use std::path::Path;
+
 use super::*;
 
 /// Reads `/etc/slurm.conf` among `files`.
@@ -34,7 +36,7 @@ fn files_as_people_save_them_give_the_clean_result() {
 }
 
 #[test]
-fn other_faults_are_named() {
+fn other_errors_are_named() {
     for (text, message) in [
         ("A=1\nType=“a100”".as_bytes(), "/etc/slurm.conf:2: Type holds a curly quote"),
         ("A=1\u{a0}B=2".as_bytes(), "no-break space"),

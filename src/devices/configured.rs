@@ -57,7 +57,7 @@ impl Configured {
             let fits = |offer: Option<&str>| {
                 model.is_none_or(|model| offer.is_some_and(|offer| offer.eq_ignore_ascii_case(model)))
             };
-            let mut taken = offered.extract_if(.., |(resource, _)| fits(resource.model()));
+            let mut taken = offered.extract_if(.., |(resource, _)| fits(resource.gpu_type()));
             slots.extend((0..count).map(|_| {
                 let (resource, files) = taken.next().unzip();
                 let order = resource.and_then(|resource| link_position(resource.links()?));

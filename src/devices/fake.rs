@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Device, Source};
 use crate::conf::gres::{MAX_DEVICES, link_position};
-use crate::conf::{MAX_BYTES, encoding_fault, load_file};
+use crate::conf::{MAX_BYTES, encoding_error, load_file};
 
 /// The one beside `slurm_conf`, if there is one.
 pub fn beside(slurm_conf: &Path) -> Option<PathBuf> {
@@ -19,7 +19,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Device>, String> {
     if bytes.len() > MAX_BYTES {
         return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20));
     }
-    if let Some(fault) = encoding_fault(bytes) {
+    if let Some(fault) = encoding_error(bytes) {
         return Err(fault.into());
     }
     let text = String::from_utf8_lossy(bytes);

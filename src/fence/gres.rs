@@ -46,8 +46,10 @@ impl Loss<'_> {
         let fits = |kind: Option<&str>| {
             gpu_type.is_none_or(|wanted| kind.is_some_and(|kind| kind.eq_ignore_ascii_case(wanted)))
         };
-        let lines =
-            self.resources.iter().filter(|line| line.name.eq_ignore_ascii_case(name) && fits(line.model()));
+        let lines = self
+            .resources
+            .iter()
+            .filter(|line| line.name.eq_ignore_ascii_case(name) && fits(line.gpu_type()));
         let mut lost = None;
         for line in lines.filter(|line| !line.devices.is_empty()) {
             let gone = line.devices.len() - self.staying(line).len();

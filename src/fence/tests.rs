@@ -67,7 +67,7 @@ impl Site {
                         .map(|list| list[at.min(list.len() - 1)].clone())
                 };
                 let resources = gres::for_node(&survey.gres_conf, &node).unwrap().resources;
-                let files: Vec<_> = resources.iter().map(|line| (line.model(), &line.devices)).collect();
+                let files: Vec<_> = resources.iter().map(|line| (line.gpu_type(), &line.devices)).collect();
                 let meaning = format!(
                     "{:?}",
                     (own("NodeAddr"), own("Port"), entry.get("Gres"), entry.get("CPUs"), files)

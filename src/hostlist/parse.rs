@@ -7,36 +7,16 @@ use nom::error::{ErrorKind, ParseError};
 use nom::sequence::preceded;
 use nom::{Finish, Offset, Parser};
 
+use super::error::{Cause, Error, MAX_HOSTS, MAX_NAME};
 use super::pattern::{Bracket, Pattern};
-use super::{Error, HostList, MAX_HOSTS, MAX_NAME};
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    #[error("expected a number")]
-    NoNumber,
-    #[error("the number is too large")]
-    HugeNumber,
-    #[error("the range runs backwards")]
-    Backwards,
-    #[error("this '[' is never closed")]
-    Unclosed,
-    #[error("expected ',' or ']'")]
-    InBracket,
-    #[error("a name cannot hold {0:?} here")]
-    InName(char),
-    #[error("the list has more than {MAX_HOSTS} hosts")]
-    TooMany,
-    #[error("the name is longer than {MAX_NAME} bytes")]
-    TooLong,
-}
-
-/// A fault, and the text from there on.
-struct Stop<'a>(&'a str, Fault);
+/// What is wrong, and the text from there on.
+struct Stop<'a>(&'a str, Cause);
 
 impl<'a> ParseError<&'a str> for Stop<'a> {
     // `digit1` is the only one of nom's parsers whose failure is not recovered from.
     fn from_error_kind(input: &'a str, _: ErrorKind) -> Self {
-        Self(input, Fault::NoNumber)
+        Self(input, Cause::NoNumber)
     }
 
     fn append(_: &'a str, _: ErrorKind, other: Self) -> Self {
@@ -46,32 +26,32 @@ impl<'a> ParseError<&'a str> for Stop<'a> {
 
 type Parsed<'a, T> = nom::IResult<&'a str, T, Stop<'a>>;
 
-fn stop<T>(at: &str, fault: Fault) -> Parsed<'_, T> {
-    Err(nom::Err::Failure(Stop(at, fault)))
+fn stop<T>(at: &str, cause: Cause) -> Parsed<'_, T> {
+    Err(nom::Err::Failure(Stop(at, cause)))
 }
 
-pub fn list(text: &str) -> Result<HostList, Error> {
+pub fn list(text: &str) -> Result<Vec<Pattern>, Error> {
     let parsed = patterns(text).finish();
-    parsed.map(|(_, list)| list).map_err(|Stop(at, fault)| Error { offset: text.offset(at), fault })
+    parsed.map(|(_, list)| list).map_err(|Stop(at, cause)| Error { offset: text.offset(at), cause })
 }
 
 fn separates(c: char) -> bool {
     matches!(c, ',' | ' ' | '\t' | '\n' | '\r')
 }
 
-fn patterns(mut input: &str) -> Parsed<'_, HostList> {
-    let mut list = HostList::default();
+fn patterns(mut input: &str) -> Parsed<'_, Vec<Pattern>> {
+    let (mut list, mut hosts) = (Vec::new(), 0);
     loop {
         (input, _) = take_while(separates)(input)?;
         if input.is_empty() {
             return Ok((input, list));
         }
         let (rest, pattern) = pattern(input)?;
-        list.len += pattern.len;
-        if list.len > MAX_HOSTS {
-            return stop(input, Fault::TooMany);
+        hosts += pattern.len;
+        if hosts > MAX_HOSTS {
+            return stop(input, Cause::TooMany);
         }
-        list.patterns.push(pattern);
+        list.push(pattern);
         input = rest;
     }
 }
@@ -83,17 +63,17 @@ fn pattern(start: &str) -> Parsed<'_, Pattern> {
         let (rest, text) =
             take_till(|c: char| separates(c) || c == '[' || c == ']' || c.is_control())(input)?;
         if bytes + text.len() > MAX_NAME {
-            return stop(start, Fault::TooLong);
+            return stop(start, Cause::TooLong);
         }
         match rest.chars().next() {
             Some('[') => {}
-            Some(c) if !separates(c) => return stop(rest, Fault::InName(c)),
+            Some(c) if !separates(c) => return stop(rest, Cause::InName(c)),
             _ => return Ok((rest, Pattern::new(brackets, text))),
         }
         let (rest, bracket) = bracket(text, rest)?;
         hosts = hosts.saturating_mul(bracket.len);
         if hosts > MAX_HOSTS {
-            return stop(start, Fault::TooMany);
+            return stop(start, Cause::TooMany);
         }
         bytes += bracket.longest();
         brackets.push(bracket);
@@ -108,17 +88,17 @@ fn bracket<'a>(prefix: &str, open: &'a str) -> Parsed<'a, Bracket> {
         let (rest, ((first, width), last)) = (number, opt(preceded(char('-'), cut(number)))).parse(input)?;
         let last = last.map_or(first, |(last, _)| last);
         if last < first {
-            return stop(input, Fault::Backwards);
+            return stop(input, Cause::Backwards);
         }
         bracket.push(first, last, width);
         if bracket.len > MAX_HOSTS {
-            return stop(input, Fault::TooMany);
+            return stop(input, Cause::TooMany);
         }
         match rest.split_at_checked(1) {
             Some((",", rest)) => input = rest,
             Some(("]", rest)) => return Ok((rest, bracket)),
-            _ if rest.is_empty() => return stop(open, Fault::Unclosed),
-            _ => return stop(rest, Fault::InBracket),
+            _ if rest.is_empty() => return stop(open, Cause::Unclosed),
+            _ => return stop(rest, Cause::InBracket),
         }
     }
 }
@@ -128,5 +108,5 @@ fn number(input: &str) -> Parsed<'_, (u64, usize)> {
     let (rest, digits) = digit1(input)?;
     digits
         .parse()
-        .map_or_else(|_| stop(input, Fault::HugeNumber), |number| Ok((rest, (number, digits.len()))))
+        .map_or_else(|_| stop(input, Cause::HugeNumber), |number| Ok((rest, (number, digits.len()))))
 }

@@ -10,6 +10,7 @@ mod mishap;
 mod model;
 mod nodes;
 mod rewrite;
+pub mod sbatch;
 #[cfg(test)]
 mod tests;
 mod tres;

@@ -5,3 +5,4 @@ pub mod nss;
 pub mod nvml;
 pub mod panic;
 pub mod thread;
+pub mod user_names;

@@ -4,10 +4,14 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Error, ROLE_FILES, Result};
+use super::{Error, Result};
 use crate::conf::Conf;
 use crate::slurm::RELEASE;
 use crate::slurm::query::find_slurm_conf;
+
+/// The names under which Slurm loads the library.
+pub(super) const ROLE_FILES: [&str; 3] =
+    ["job_submit_gresgate.so", "cli_filter_gresgate.so", "spank_gresgate.so"];
 
 const SLURM_PACKAGES: &str = "slurmctld, slurmd and slurm-client (Debian, Ubuntu), \
                               or slurm, slurm-slurmctld and slurm-slurmd (RHEL, SUSE); no service need run";

@@ -48,7 +48,7 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub fn start(gresgate: &Path) -> io::Result<Self> {
         let mut command = Command::new(gresgate);
-        super::drop_slurm_variables(&mut command);
+        drop_slurm_variables(&mut command);
         // In a group of its own, it outlives a signal to the owner's whole group, such as Ctrl-C.
         command.arg(SUBCOMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut process = command.spawn()?;
@@ -151,4 +151,16 @@ fn launch(launch: &Launch, directory: &Path) -> io::Result<u32> {
 
 fn reply<T: Serialize>(answer: io::Result<T>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string(&answer.map_err(|error| error.to_string()))?)
+}
+
+/// Variables with these prefixes would steer Slurm's programs to another cluster or another job.
+const SLURM_VARIABLES: [&str; 9] =
+    ["SLURM", "SBATCH_", "SRUN_", "SALLOC_", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "NOTIFY_SOCKET"];
+
+pub(super) fn drop_slurm_variables(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        if SLURM_VARIABLES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
 }

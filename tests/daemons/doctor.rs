@@ -34,7 +34,7 @@ fn a_healthy_installation_has_no_fault_whoever_asks() {
     let lab = Lab::builder().policy(POLICY).start();
     assert_faults(&lab, &[], &[]);
     assert_eq!(faults(&lab, "bob").1, "");
-    lab.root().gresgate("doctor").succeeds().says("is in force").says("0 faults");
+    lab.root().gresgate("doctor").succeeds().says("is in force").says("0 errors");
     lab.user("bob").gresgate("doctor").succeeds().says("is not checked");
 }
 
@@ -97,7 +97,7 @@ fn names_that_the_cluster_lacks_are_found() {
     assert_faults(
         &lab,
         &["names"; 2],
-        &["partition `gpus`", "has: gpu, late", "GPU model `v100`", "has: a100, h100"],
+        &["partition `gpus`", "has: gpu, late", "GPU type `v100`", "has: a100, h100"],
     );
 }
 

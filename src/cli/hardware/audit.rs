@@ -15,7 +15,7 @@ use crate::devices::Verdict;
 use crate::hostlist::HostList;
 use crate::node::{Reports, expand};
 use crate::record::grant::{Event, FILE, Record};
-use crate::record::log::{Fault, Reader, with_rotated};
+use crate::record::log::{ReadError, Reader, with_rotated};
 
 /// Unreadable lines that are named one by one.
 const NAMED_FAULTS: u64 = 5;
@@ -95,7 +95,7 @@ impl Args {
 
 impl Tally {
     /// Counts what was read, and returns it if it is a finding.
-    fn sift(&mut self, record: std::result::Result<Record, Fault>, filter: &Args) -> Option<Record> {
+    fn sift(&mut self, record: std::result::Result<Record, ReadError>, filter: &Args) -> Option<Record> {
         let record = record.map_err(|fault| self.fault(&fault)).ok()?;
         self.read += 1;
         if !filter.admits(&record) {
@@ -107,12 +107,12 @@ impl Tally {
         record.verdict().is_fault().then_some(record)
     }
 
-    fn fault(&mut self, fault: &Fault) {
+    fn fault(&mut self, fault: &ReadError) {
         match fault {
-            Fault::Line { .. } => self.bad_lines += 1,
-            Fault::File(_) => self.bad_files += 1,
+            ReadError::Line { .. } => self.bad_lines += 1,
+            ReadError::File(_) => self.bad_files += 1,
         }
-        if self.bad_lines <= NAMED_FAULTS || matches!(fault, Fault::File(_)) {
+        if self.bad_lines <= NAMED_FAULTS || matches!(fault, ReadError::File(_)) {
             output::note(fault);
         }
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use compact_str::{CompactString, ToCompactString};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::Tone;
+use super::print::{Tone, colours, stdout};
 use crate::printable;
 
 const GAP: usize = 2;
@@ -37,8 +37,8 @@ impl<const N: usize> Table<N> {
 
     pub fn print(&self) -> io::Result<()> {
         let room = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
-        let mut out = super::stdout();
-        self.write(&mut out, room, super::colours(&io::stdout()))?;
+        let mut out = stdout();
+        self.write(&mut out, room, colours(&io::stdout()))?;
         out.flush()
     }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::Record;
 use super::clusters::find_cluster;
 use crate::cluster::{Cluster, Text};
-use crate::record::log::{Fault, Reader};
+use crate::record::log::{ReadError, Reader};
 
 /// How many clusters are remembered. A log that returns to an older one holds it again.
 const REMEMBERED: usize = 8;
@@ -23,7 +23,7 @@ impl Decisions {
         Self { reader, clusters: VecDeque::new() }
     }
 
-    fn cluster(&mut self, id: &Text, held: Option<Box<Cluster>>) -> Result<Rc<Cluster>, Fault> {
+    fn cluster(&mut self, id: &Text, held: Option<Box<Cluster>>) -> Result<Rc<Cluster>, ReadError> {
         let known = self.clusters.iter().find(|(known, _)| known == id).filter(|_| held.is_none());
         let cluster = known.map(|(_, cluster)| cluster.clone()).unwrap_or_else(|| {
             let cluster = held.map(Rc::from).or_else(|| find_cluster(self.reader.path(), id).map(Rc::new));
@@ -33,13 +33,13 @@ impl Decisions {
         });
         cluster.ok_or_else(|| {
             self.reader
-                .fault(format!("cluster {id} is neither earlier in the log nor in clusters/ beside it"))
+                .error(format!("cluster {id} is neither earlier in the log nor in clusters/ beside it"))
         })
     }
 }
 
 impl Iterator for Decisions {
-    type Item = Result<(Record, Option<Rc<Cluster>>), Fault>;
+    type Item = Result<(Record, Option<Rc<Cluster>>), ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.reader.record::<Record>()?.and_then(|mut record| {

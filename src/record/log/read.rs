@@ -17,7 +17,7 @@ const BUFFER_BYTES: usize = 128 << 10;
 
 /// Something that could not be read. The reader goes on after either kind.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ReadError {
     /// One line is torn, too long or no record.
     #[error("{}:{line}: {cause}", path.display())]
     Line { path: PathBuf, line: u64, cause: String },
@@ -68,23 +68,23 @@ impl Reader {
     }
 
     /// The next record, or `None` after the last file.
-    pub fn record<T: DeserializeOwned>(&mut self) -> Option<Result<T, Fault>> {
+    pub fn record<T: DeserializeOwned>(&mut self) -> Option<Result<T, ReadError>> {
         Some(self.next_line()?.and_then(|()| self.parse()))
     }
 
-    /// A fault at the line of the last record.
-    pub fn fault(&self, cause: String) -> Fault {
-        Fault::Line { path: self.path.clone(), line: self.line_number, cause }
+    /// An error at the line of the last record.
+    pub fn error(&self, cause: String) -> ReadError {
+        ReadError::Line { path: self.path.clone(), line: self.line_number, cause }
     }
 
-    fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+    fn parse<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
         // Checking the whole line at once is quicker than checking each string in it.
         let line =
-            str::from_utf8(&self.line).map_err(|_| self.fault("the line is torn or not UTF-8".into()))?;
+            str::from_utf8(&self.line).map_err(|_| self.error("the line is torn or not UTF-8".into()))?;
         serde_json::from_str(line.trim_ascii_end()).map_err(|error| {
             let text = error.to_string();
             let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-            self.fault(if error.is_eof() {
+            self.error(if error.is_eof() {
                 "the line is torn".into()
             } else {
                 format!("not a record: {cause}")
@@ -92,7 +92,7 @@ impl Reader {
         })
     }
 
-    fn next_line(&mut self) -> Option<Result<(), Fault>> {
+    fn next_line(&mut self) -> Option<Result<(), ReadError>> {
         loop {
             if self.input.is_none() {
                 (self.path, self.line_number) = (self.waiting.next()?, 0);
@@ -101,12 +101,12 @@ impl Reader {
                 Ok(0) => self.input = None,
                 Ok(_) if self.line.trim_ascii().is_empty() => {}
                 Ok(len) if len > MAX_LINE_BYTES + 1 => {
-                    return Some(Err(self.fault(format!("the line is longer than {MAX_LINE_BYTES} bytes"))));
+                    return Some(Err(self.error(format!("the line is longer than {MAX_LINE_BYTES} bytes"))));
                 }
                 Ok(_) => return Some(Ok(())),
                 Err(error) => {
                     self.input = None;
-                    return Some(Err(Fault::File(naming(&self.path, error))));
+                    return Some(Err(ReadError::File(naming(&self.path, error))));
                 }
             }
         }
@@ -191,7 +191,7 @@ mod tests {
         encoder.finish().unwrap()
     }
 
-    /// Each record or fault of the log that `files` make up.
+    /// Each record or error of the log that `files` make up.
     fn read(files: &[(&str, &[u8])]) -> Vec<String> {
         let directory = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, bytes)| fs::write(directory.path().join(name), bytes).unwrap());
@@ -199,7 +199,7 @@ mod tests {
         let prefix = format!("{}/", directory.path().display());
         let found = std::iter::from_fn(|| reader.record::<[u8; 1]>())
             .map(|found| {
-                found.map_or_else(|fault| fault.to_string().replace(&prefix, ""), |[n]| n.to_string())
+                found.map_or_else(|error| error.to_string().replace(&prefix, ""), |[n]| n.to_string())
             })
             .collect();
         assert_eq!(reader.read_bytes(), reader.total_bytes());
@@ -239,7 +239,7 @@ mod tests {
     fn a_cut_gzip_file_is_reported_and_the_next_is_read() {
         let whole = gzip("[1]\n");
         let found = read(&[("log.1.gz", &whole[..whole.len() - 4]), ("log", b"[2]\n")]);
-        assert!(matches!(&found[..], [.., fault, last] if fault.starts_with("log.1.gz: ") && last == "2"));
+        assert!(matches!(&found[..], [.., error, last] if error.starts_with("log.1.gz: ") && last == "2"));
     }
 
     #[test]

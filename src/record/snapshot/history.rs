@@ -7,8 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{STATISTICS_EVERY_S, Statistics};
+use super::Statistics;
 use crate::cluster::Text;
+
+/// Seconds between two snapshots of the statistics.
+pub const STATISTICS_EVERY_S: u64 = 10;
 
 /// Samples are dropped by number and not by age, so that what led up to a hang or a crash is still
 /// there when the controller is back, however long that took.

@@ -3,9 +3,11 @@
 use std::ffi::c_void;
 use std::path::PathBuf;
 
-use super::{Error, copy, list_items, rpc, sys, text};
+use super::raw::{copy, list_items};
+use super::{Error, rpc};
 use crate::cluster::{Memory, Text};
 use crate::slurm::release::abi;
+use crate::slurm::{sys, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::ffi::c_char;
 
-use super::{Error, array, rpc, sys, text};
+use super::raw::array;
+use super::{Error, rpc};
 use crate::job::Job;
 use crate::slurm::release::abi;
-use crate::slurm::{request, symbol};
+use crate::slurm::{request, symbol, sys, text};
 
 /// In slurmctld, how many jobs [`Jobs::load`] would bring. This costs nothing, and unlike the
 /// statistics it is up to date, and counts an array that has not been split as one.
@@ -68,8 +69,9 @@ impl Drop for Jobs {
 pub struct JobInfo<'a>(&'a sys::slurm_job_info_t);
 
 impl<'a> JobInfo<'a> {
-    /// `string` is one of the job's, or static.
-    fn text(self, string: *const c_char) -> Cow<'a, str> {
+    /// # Safety
+    /// `string` is null, one of the job's, or static.
+    unsafe fn text(self, string: *const c_char) -> Cow<'a, str> {
         // SAFETY: such strings end in NUL and live as long as the message.
         unsafe { text::read(string) }.unwrap_or_default()
     }
@@ -82,7 +84,8 @@ impl<'a> JobInfo<'a> {
     pub fn label(self) -> String {
         let job = self.0;
         if !job.array_task_str.is_null() {
-            format!("{}_[{}]", job.array_job_id, self.text(job.array_task_str))
+            // SAFETY: the string is the job's.
+            format!("{}_[{}]", job.array_job_id, unsafe { self.text(job.array_task_str) })
         } else if job.array_task_id != sys::NO_VAL {
             format!("{}_{}", job.array_job_id, job.array_task_id)
         } else if job.het_job_id != 0 {
@@ -110,30 +113,34 @@ impl<'a> JobInfo<'a> {
     }
 
     pub fn name(self) -> Cow<'a, str> {
-        self.text(self.0.name)
+        // SAFETY: the string is the job's.
+        unsafe { self.text(self.0.name) }
     }
 
     pub fn account(self) -> Cow<'a, str> {
-        self.text(self.0.account)
+        // SAFETY: the string is the job's.
+        unsafe { self.text(self.0.account) }
     }
 
     pub fn partition(self) -> Cow<'a, str> {
-        self.text(self.0.partition)
+        // SAFETY: the string is the job's.
+        unsafe { self.text(self.0.partition) }
     }
 
     /// Such as `RUNNING`.
     pub fn state(self) -> Cow<'a, str> {
-        // SAFETY: any number is allowed.
-        self.text(unsafe { sys::slurm_job_state_string(self.0.job_state) })
+        // SAFETY: any number is allowed, and the result is static.
+        unsafe { self.text(sys::slurm_job_state_string(self.0.job_state)) }
     }
 
     /// Such as `Resources`, or `None`.
     pub fn reason(self) -> Cow<'a, str> {
         if !self.0.state_desc.is_null() {
-            return self.text(self.0.state_desc);
+            // SAFETY: the string is the job's.
+            return unsafe { self.text(self.0.state_desc) };
         }
-        // SAFETY: any number is allowed.
-        self.text(unsafe { abi::job_reason(self.0.state_reason as _) })
+        // SAFETY: any number is allowed, and the result is static.
+        unsafe { self.text(abi::job_reason(self.0.state_reason as _)) }
     }
 
     fn base_state(self) -> u32 {
@@ -158,7 +165,8 @@ impl<'a> JobInfo<'a> {
 
     /// The node list of the allocation.
     pub fn nodes(self) -> Cow<'a, str> {
-        self.text(self.0.nodes)
+        // SAFETY: the string is the job's.
+        unsafe { self.text(self.0.nodes) }
     }
 
     /// Of a pending job, Slurm's estimate.
@@ -185,6 +193,7 @@ impl<'a> JobInfo<'a> {
     pub fn grants(self) -> impl Iterator<Item = Cow<'a, str>> {
         // SAFETY: the array has that many strings, and lives as long as the message.
         let grants = unsafe { array(self.0.gres_detail_str, self.0.gres_detail_cnt) };
-        grants.iter().map(move |&grant| self.text(grant))
+        // SAFETY: each string is the job's.
+        grants.iter().map(move |&grant| unsafe { self.text(grant) })
     }
 }

@@ -10,9 +10,9 @@ use std::{env, fs, io, ptr};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use once_cell::sync::Lazy;
 
-use super::{Config, Error, rpc, sys};
+use super::{Config, Error, rpc};
 use crate::slurm::release::{LIBRARIES, LIBRARY_NUMBER};
-use crate::slurm::{RELEASE, symbol, text};
+use crate::slurm::{RELEASE, symbol, sys, text};
 
 /// Where slurmd and sackd keep what they fetched, on a cluster that is configless.
 const FETCHED_CONF: &str = "/run/slurm/conf/slurm.conf";
@@ -87,7 +87,7 @@ fn readable(path: PathBuf, origin: &str) -> Result<PathBuf, Error> {
 }
 
 fn read_conf(path: &Path) -> Config {
-    /// libslurm names the line at fault and exits. This says what that means for our user.
+    /// libslurm names the line that is wrong and exits. This says what that means for our user.
     extern "C" fn explain_exit() {
         if READING_CONF.load(Ordering::Relaxed) {
             use io::Write;

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Error, array, copy, rpc, sys, text};
+use super::raw::{array, copy};
+use super::{Error, rpc};
 use crate::cluster::Text;
 use crate::slurm::release::abi::allocated;
+use crate::slurm::{sys, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Nodes {

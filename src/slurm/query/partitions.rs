@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::config::Defaults;
-use super::{Error, array, copy, node_ranges, rpc, sys};
+use super::raw::{array, copy, node_ranges};
+use super::{Error, rpc};
 use crate::cluster::{Text, TimeLimit};
+use crate::slurm::sys;
 
 #[derive(Clone, Debug, Default)]
 pub struct Partitions {

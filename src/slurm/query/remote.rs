@@ -2,8 +2,10 @@
 
 use std::ptr;
 
-use super::{Error, copy, list_items, rpc, sys, text};
+use super::raw::{copy, list_items};
+use super::{Error, rpc};
 use crate::cluster::Text;
+use crate::slurm::{sys, text};
 
 /// One of slurmdbd's records. It is never freed, as a call that was given up on may still use it.
 struct Record(*mut sys::slurmdb_cluster_rec_t);
@@ -35,17 +37,21 @@ pub fn on_clusters<T>(
                 format!("slurmdbd knows no running cluster of this name, only {}", known.join(", "));
             return (name, Err(Error::Setup(message)));
         };
-        redirect(record.0);
-        let answer = ask();
-        redirect(ptr::null_mut());
-        (name, answer)
+        (name, record.redirecting(&mut ask))
     });
     Ok(answers.collect())
 }
 
-fn redirect(record: *mut sys::slurmdb_cluster_rec_t) {
-    // SAFETY: libslurm reads this variable, which holds null or a record that is never freed.
-    unsafe { *sys::working_cluster_rec() = record }
+impl Record {
+    /// Runs `ask` with every question going to this cluster.
+    fn redirecting<T>(&self, ask: impl FnOnce() -> T) -> T {
+        // SAFETY: libslurm reads this variable, which holds null or a record that is never freed.
+        unsafe { *sys::working_cluster_rec() = self.0 };
+        let answer = ask();
+        // SAFETY: null stands for the local cluster.
+        unsafe { *sys::working_cluster_rec() = ptr::null_mut() };
+        answer
+    }
 }
 
 fn known_clusters() -> Result<Vec<(Text, Record)>, Error> {

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Error, array, node_ranges, rpc, sys};
+use super::raw::{array, node_ranges};
+use super::{Error, rpc};
+use crate::slurm::sys;
 
 /// The nodes of the reservations in force, for [`Nodes::positions`](super::Nodes::positions).
 ///

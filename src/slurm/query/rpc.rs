@@ -8,7 +8,8 @@ use std::{io, ptr, thread};
 
 use nix::errno::Errno;
 
-use super::{copy, sys};
+use super::raw::copy;
+use crate::slurm::sys;
 
 /// The longest that the command waits for one answer, whatever `MessageTimeout` says.
 pub const MAX_WAIT: Duration = Duration::from_secs(20);
@@ -30,6 +31,14 @@ impl Error {
     /// `PrivateData` keeps the answer from this user.
     pub fn is_denied(&self) -> bool {
         matches!(self, Self::Failed { code, .. } if *code as u32 == sys::ESLURM_ACCESS_DENIED)
+    }
+}
+
+/// `None` in place of an answer that `PrivateData` withholds.
+pub fn unless_private<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
+    match answer {
+        Err(error) if error.is_denied() => Ok(None),
+        answer => answer.map(Some),
     }
 }
 

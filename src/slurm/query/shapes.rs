@@ -56,20 +56,20 @@ fn shape(alike: &[&Node]) -> Shape {
 }
 
 fn gpus(gres: &str) -> Vec<Gpus> {
-    let mut models: Vec<Gpus> = Vec::new();
+    let mut types: Vec<Gpus> = Vec::new();
     for item in gres::items(gres).flatten().filter(|item| item.is_gpu() && item.count > 0) {
         let count = u32::try_from(item.count).unwrap_or(u32::MAX);
         let bit = |socket| 1_u64.checked_shl(socket).unwrap_or(0);
         let sockets = item.sockets().into_iter().flatten().fold(0, |mask, socket| mask | bit(socket));
-        match models.iter_mut().find(|known| known.model.as_deref() == item.model) {
+        match types.iter_mut().find(|known| known.model.as_deref() == item.model) {
             Some(known) => {
                 known.count = known.count.saturating_add(count);
                 known.sockets |= sockets;
             }
-            None => models.push(Gpus { model: item.model.map(Text::from), count, sockets }),
+            None => types.push(Gpus { model: item.model.map(Text::from), count, sockets }),
         }
     }
-    models
+    types
 }
 
 fn partition(info: &PartitionInfo, config: &Config) -> Partition {

@@ -1,8 +1,9 @@
 //! The controller's counters, as `sdiag` shows them.
 
-use super::{Error, array, copy, rpc, sys};
+use super::raw::{array, copy};
+use super::{Error, rpc};
 use crate::cluster::statistics::{Load, RpcType, RpcUser, Statistics};
-use crate::slurm::symbol;
+use crate::slurm::{symbol, sys};
 
 pub fn statistics() -> Result<Statistics, Error> {
     let load = |out| {

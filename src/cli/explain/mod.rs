@@ -1,0 +1,137 @@
+//! `gresgate explain`.
+
+mod text;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use nix::unistd::{Uid, User};
+
+use super::outcome::Result;
+use super::{Outcome, inputs, output};
+use crate::policy::Policy;
+use crate::sandbox::capture::{Capture, Request};
+use crate::simulate::explanation::Explanation;
+use crate::simulate::history::{History, Recorded};
+use crate::simulate::judgement::Judgement;
+use crate::simulate::test_user::{Description, TestUser};
+
+/// Show how a request is understood, which rules fire and why, and what the user is told
+///
+/// The request goes through the real sbatch to a throwaway controller, never to the site's own.
+/// With --job or --refused, it comes from the controller's records instead.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("subject").required(true))]
+#[command(group = clap::ArgGroup::new("recorded").conflicts_with_all(["user", "groups", "default_account", "default_qos"]))]
+pub struct Args {
+    /// The policy [default: gresgate.toml beside slurm.conf]
+    #[arg(long)]
+    policy: Option<PathBuf>,
+    /// The nodes and partitions [default: slurm.conf, or else the policy's test_cluster]
+    #[arg(long, value_name = "FILE")]
+    conf: Option<PathBuf>,
+    /// Who submits [default: you, or for root an ordinary user]
+    #[arg(long)]
+    user: Option<String>,
+    /// Their groups, the primary one first [default: from the name service]
+    #[arg(long, value_delimiter = ',')]
+    groups: Vec<String>,
+    /// Their default account
+    #[arg(long, value_name = "ACCOUNT")]
+    default_account: Option<String>,
+    /// Their default QOS
+    #[arg(long, value_name = "QOS")]
+    default_qos: Option<String>,
+    /// Explain the recorded submission and updates of this job
+    #[arg(long, value_name = "ID", groups = ["subject", "recorded"])]
+    job: Option<u32>,
+    /// Explain this user's last five refusals
+    #[arg(long, value_name = "USER", groups = ["subject", "recorded"])]
+    refused: Option<String>,
+    /// The directory of the records [default: the controller's]
+    #[arg(long, requires = "recorded")]
+    dir: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// A job script, or after -- any arguments for sbatch
+    #[arg(value_name = "SBATCH-ARGS", group = "subject")]
+    sbatch: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self) -> Outcome {
+        if self.sbatch.is_empty() {
+            let explanations = self.explain_records()?;
+            if self.json {
+                output::json(&explanations)?;
+            } else {
+                text::print(&explanations)?;
+            }
+        } else {
+            let explanation = self.explain_request()?;
+            if self.json {
+                output::json(&explanation)?;
+            } else {
+                text::print(&[explanation])?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn explain_request(&self) -> Result<Explanation> {
+        let path = inputs::policy_path(self.policy.as_deref(), self.conf.as_deref());
+        let absent = self.policy.is_none() && !path.exists();
+        let policy = if absent { Policy::builtin() } else { inputs::read_policy(&path)? };
+        let without_site = || if inputs::has_site() { None } else { inputs::test_cluster(&policy, &path) };
+        let site = inputs::read_site(self.conf.clone().or_else(without_site).as_deref())?;
+        // Root and SlurmUser are exempt from the site's rules, so there would be little to see.
+        let caller = User::from_uid(Uid::current())?.filter(|user| !user.uid.is_root()).map(|user| user.name);
+        let description = Description {
+            user: self
+                .user
+                .as_deref()
+                .or(caller.as_deref().filter(|&name| site.get("SlurmUser") != Some(name))),
+            groups: &self.groups,
+            default_account: self.default_account.as_deref(),
+            default_qos: self.default_qos.as_deref(),
+        };
+        let test_user = TestUser::new(&description, &site);
+        let capture = Capture::start(&site, &policy.settings, None)?;
+        let answer = capture.send(&[Request::Submit(self.sbatch.clone())])?.pop().unwrap_or_default();
+        let judged = Judgement::of(&answer, &policy, &capture.cluster, &test_user)?;
+        let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &test_user.facts);
+        if absent {
+            explanation
+                .notes
+                .push(format!("There is no {}, so only the built-in rule applies.", path.display()));
+        }
+        Ok(explanation)
+    }
+
+    fn explain_records(&self) -> Result<Vec<Explanation>> {
+        let history =
+            History::new(&inputs::records(self.dir.as_deref(), self.conf.as_deref())?, output::note);
+        let path = inputs::policy_path(self.policy.as_deref(), self.conf.as_deref());
+        let policy = match self.policy {
+            Some(_) => inputs::read_policy(&path)?,
+            // The records speak for themselves if the site's policy cannot be had.
+            None => {
+                inputs::parse_policy(&path).ok().and_then(|read| read.ok()).unwrap_or_else(Policy::builtin)
+            }
+        };
+        let found = match (self.job, &self.refused) {
+            (Some(job), _) => history.of_job(job)?,
+            (None, user) => history.refusals(user.as_deref().unwrap_or_default())?,
+        };
+        let explain = |(record, cluster): &Recorded| {
+            if self.policy.is_some() || record.policy == policy.digest() {
+                Explanation::of_record(record, cluster.as_deref(), &policy)
+            } else {
+                Explanation::of_record_alone(record, cluster.as_deref())
+            }
+        };
+        Ok(found.iter().map(explain).collect())
+    }
+}

@@ -1,0 +1,110 @@
+//! An explanation, for a person.
+
+use std::fmt::Display;
+use std::io;
+
+use jiff::tz::TimeZone;
+
+use crate::cli::output::{self, Tone};
+use crate::counted;
+use crate::job::sbatch;
+use crate::policy::{Step, Verdict};
+use crate::simulate::explanation::{Amount, Component, Explanation, Reading};
+
+pub fn print(explanations: &[Explanation]) -> io::Result<()> {
+    for (index, explanation) in explanations.iter().enumerate() {
+        output::lines((index > 0).then_some(""))?;
+        print_one(explanation)?;
+    }
+    Ok(())
+}
+
+fn print_one(explanation: &Explanation) -> io::Result<()> {
+    let Explanation { time, user, outcome, message, components, notes, .. } = explanation;
+    rows("Time", time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()))?;
+    let groups = if user.groups.is_empty() {
+        "no groups".into()
+    } else {
+        format!("groups {}", user.groups.join(", "))
+    };
+    rows("User", [format!("{} ({groups})", user.name)])?;
+    for (index, component) in components.iter().enumerate() {
+        rows("Component", (components.len() > 1).then_some(index))?;
+        print_component(component)?;
+    }
+    output::toned_line(if *outcome == "accept" { Tone::Good } else { Tone::Bad }, row("Outcome", outcome))?;
+    rows("Message", message)?;
+    notes.iter().try_for_each(|note| rows("Note", [note]))
+}
+
+fn print_component(component: &Component) -> io::Result<()> {
+    if let Some(update) = &component.update {
+        let changes = update.changes.iter().map(ToString::to_string);
+        rows("Update", std::iter::once(format!("of job {}", update.job_id)).chain(changes))?;
+    }
+    rows("Request", [&component.request])?;
+    component.demand.iter().try_for_each(print_reading)?;
+    component.steps.iter().try_for_each(print_step)?;
+    rows("Rules", component.steps.is_empty().then_some("none fired"))?;
+    // A record whose policy is gone has its changes only in sum.
+    if component.steps.iter().all(|step| step.changes.is_empty()) {
+        rows("Changes", &component.changes)?;
+    }
+    rows("Becomes", &component.rewritten)
+}
+
+fn print_reading(reading: &Reading) -> io::Result<()> {
+    let number = |count: u64| count.to_string();
+    let fit = if reading.fits { "" } else { " (no node there can take this request)" };
+    rows(
+        "Partition",
+        (!reading.partitions.is_empty()).then(|| format!("{}{fit}", reading.partitions.join(", "))),
+    )?;
+    let types: Vec<_> =
+        reading.gpus_by_type.iter().map(|(name, gpus)| format!("{name} {}", range(*gpus, number))).collect();
+    let types = if types.is_empty() { String::new() } else { format!(" ({})", types.join(", ")) };
+    rows("GPUs", [format!("asks for {}, gets {}{types}", reading.gpus.asked, range(reading.gpus, number))])?;
+    let of = |amount: Amount, noun| {
+        format!("{} {noun}{}", range(amount, number), if amount.max == 1 { "" } else { "s" })
+    };
+    let mut size = vec![of(reading.nodes, "node"), counted(reading.tasks, "task"), of(reading.cpus, "CPU")];
+    size.extend(
+        (reading.memory_mb.max > 0).then(|| format!("memory {}", range(reading.memory_mb, sbatch::memory))),
+    );
+    size.extend(reading.time_limit.iter().map(|time| format!("time {time}")));
+    rows("Size", [size.join(", ")])
+}
+
+fn print_step(step: &Step) -> io::Result<()> {
+    let (does, would) = match step.verdict {
+        Verdict::Rewrite => ("rewrites", "rewrite"),
+        Verdict::Warn => ("warns", "warn"),
+        Verdict::Deny => ("refuses", "refuse"),
+        Verdict::Error => ("fails", "fail"),
+    };
+    let effect = if step.audit { format!("would {would}, but is in audit mode") } else { does.into() };
+    output::toned_line(Tone::Heading, row("Rule", format_args!("{} {effect}", step.rule)))?;
+    let values = step.values.iter().map(|(name, value)| format!("  {name} = {value}"));
+    let changes = step
+        .changes
+        .iter()
+        .map(|change| format!("  {}: {} -> {}", change.field, change.before, change.after));
+    // Otherwise the message is among those that the user sees.
+    let unsaid = step.message.lines().filter(|_| step.audit).map(|line| format!("  would say: {line}"));
+    rows("", values.chain(changes).chain(unsaid))
+}
+
+fn range(Amount { min, max, .. }: Amount, show: impl Fn(u64) -> String) -> String {
+    if min == max { show(min) } else { format!("{} to {}", show(min), show(max)) }
+}
+
+/// Prints nothing if there are no lines.
+fn rows(label: &str, lines: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
+    output::lines(
+        lines.into_iter().enumerate().map(|(index, line)| row(if index == 0 { label } else { "" }, line)),
+    )
+}
+
+fn row(label: &str, text: impl Display) -> String {
+    format!("{label:<10} {text}")
+}

@@ -1,0 +1,34 @@
+//! Checks an installation, and says how to fix each error.
+
+mod controller;
+mod directories;
+mod library;
+mod policy;
+mod report;
+mod roles;
+mod site;
+
+use std::path::PathBuf;
+
+pub use self::report::{Check, Report, Status};
+use self::roles::Roles;
+use self::site::Site;
+use crate::conf::{self, Conf};
+use crate::record::place;
+
+pub fn check(slurm_conf: PathBuf) -> Result<Report, conf::Error> {
+    let site = Site { conf: Conf::read(&slurm_conf)?, path: slurm_conf };
+    let mut report = Report::default();
+    let roles = Roles::check(&site, &mut report);
+    library::check(&site, &roles, &mut report);
+    let on_disk = policy::check(&site, &mut report);
+    if roles.controller {
+        let records = place::find_records(&site.path)?;
+        controller::check(&site, &records, on_disk.as_ref(), &mut report);
+        directories::check_controller(&site, &records, &mut report);
+    }
+    if let Some(line) = &roles.node {
+        directories::check_node(&site, line, &mut report);
+    }
+    Ok(report)
+}

@@ -1,0 +1,96 @@
+//! Whether the policy on disk loads, and fits the cluster.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+
+use super::{Report, Site};
+use crate::conf::load_file;
+use crate::gres::Gpus;
+use crate::policy::Policy;
+use crate::record::place::POLICY;
+use crate::slurm::query::{self, Nodes, Partitions};
+
+/// Returns the policy that should be in force, unless it cannot be read or has errors.
+pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
+    const CHECK: &str = "policy";
+    let path = site.path.with_file_name(POLICY);
+    let shown = path.display();
+    let bytes = match load_file(&path) {
+        Ok(bytes) => bytes,
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            report.note(
+                CHECK,
+                format_args!("there is no {shown}, so only the built-in rule applies"),
+                "gresgate init writes one",
+            );
+            return Some(Policy::builtin());
+        }
+        Err(error) => {
+            report.error(
+                CHECK,
+                format_args!("cannot read {shown}: {error}"),
+                "make it a file that all may read",
+            );
+            return None;
+        }
+    };
+    let policy = Policy::parse(&path.to_string_lossy(), &bytes).map_err(|errors| {
+        for line in errors.lines() {
+            report.error(CHECK, line, "fix it; `gresgate check` shows the place");
+        }
+    });
+    let policy = policy.ok()?;
+    report.ok(CHECK, format_args!("{shown} has no errors"));
+    check_names(site, &policy, report);
+    Some(policy)
+}
+
+fn check_names(site: &Site, policy: &Policy, report: &mut Report) {
+    const CHECK: &str = "names";
+    let mentions = policy.mentions();
+    let mut known = Known::default();
+    known.partitions.extend(site.conf.partitions().map(|partition| partition.name.to_owned()));
+    site.conf.nodes().filter_map(|node| node.get("Gres")).for_each(|gres| known.add_gpu_types(gres));
+    let lacking = |known: &Known| {
+        let partitions =
+            mentions.partitions.iter().map(|name| ("partition", name.to_string(), known.partitions.clone()));
+        let gpu_types =
+            mentions.gpu_types.iter().map(|name| ("GPU type", name.to_string(), known.gpu_types.clone()));
+        partitions.chain(gpu_types).filter(|(_, name, known)| !known.contains(name)).collect::<Vec<_>>()
+    };
+    if !lacking(&known).is_empty() {
+        known.ask_controller(site);
+    }
+    let lacking = lacking(&known);
+    if lacking.is_empty() {
+        report.ok(CHECK, "the cluster has every partition and GPU type that the policy names");
+    }
+    for (kind, name, known) in lacking {
+        let known = if known.is_empty() { "none".into() } else { Vec::from_iter(known).join(", ") };
+        let message = format!("the policy names the {kind} `{name}`, which the cluster lacks");
+        report.error(CHECK, message, format_args!("correct or remove it; the cluster has: {known}"));
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    partitions: BTreeSet<String>,
+    gpu_types: BTreeSet<String>,
+}
+
+impl Known {
+    fn add_gpu_types(&mut self, gres: &str) {
+        self.gpu_types.extend(Gpus::parse(gres).into_iter().flat_map(|gpus| gpus.by_type.into_keys()));
+    }
+
+    /// Dynamic nodes, and partitions made with scontrol, are not in slurm.conf.
+    fn ask_controller(&mut self, site: &Site) -> Option<()> {
+        let same = |path: &std::path::Path| path.canonicalize().ok() == site.path.canonicalize().ok();
+        query::slurm_conf_path().ok().filter(|path| same(path))?;
+        query::connect().ok()?;
+        self.partitions
+            .extend(Partitions::load().ok()?.list.iter().map(|partition| partition.name.to_string()));
+        Nodes::load().ok()?.list.iter().for_each(|node| self.add_gpu_types(&node.gres));
+        Some(())
+    }
+}

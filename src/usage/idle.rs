@@ -1,0 +1,140 @@
+//! What each node of each partition has to offer.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::cards::cards;
+use crate::slurm::query::{self, Node, Nodes, PartitionInfo, Partitions, unless_private};
+
+pub struct Survey {
+    pub nodes: Nodes,
+    pub partitions: Vec<PartitionInfo>,
+    /// For each node.
+    reserved: Vec<bool>,
+}
+
+/// A node, as the jobs of one partition find it.
+pub struct Offer<'a> {
+    pub node: &'a Node,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    /// In service, but without room for another job.
+    Stranded(&'static str),
+    Unavailable(&'static str),
+}
+
+/// GPUs by what keeps them from a job. The last four add up to the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct GpuCounts {
+    pub total: u64,
+    pub idle: u64,
+    pub used: u64,
+    pub stranded: u64,
+    pub unavailable: u64,
+}
+
+impl Survey {
+    pub fn take() -> Result<Self, query::Error> {
+        let nodes = Nodes::load()?;
+        let mut partitions = Partitions::load()?.list;
+        partitions.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut reserved = vec![false; nodes.list.len()];
+        let ranges = unless_private(query::reserved_nodes())?.unwrap_or_default();
+        nodes.positions(&ranges).for_each(|position| reserved[position] = true);
+        Ok(Self { nodes, partitions, reserved })
+    }
+
+    pub fn offers<'a>(&'a self, partition: &'a PartitionInfo) -> impl Iterator<Item = Offer<'a>> {
+        self.nodes.positions(&partition.nodes).map(|position| {
+            let node = &self.nodes.list[position];
+            Offer { node, access: access(node, self.reserved[position], partition) }
+        })
+    }
+
+    /// By node and type, the idle GPUs through whichever partition offers most.
+    pub fn idle_by_node(&self) -> HashMap<(usize, Option<&str>), u64> {
+        let mut offered = HashMap::new();
+        for offer in self.partitions.iter().flat_map(|partition| self.offers(partition)) {
+            for (gpu_type, counts) in offer.gpus() {
+                let most = offered.entry((offer.node.index, gpu_type)).or_default();
+                *most = counts.idle.max(*most);
+            }
+        }
+        offered
+    }
+}
+
+fn access(node: &Node, reserved: bool, partition: &PartitionInfo) -> Access {
+    match node.state.obstacle() {
+        Some(obstacle) => Access::Unavailable(obstacle),
+        None if reserved => Access::Unavailable("reserved"),
+        None if !partition.is_up => Access::Unavailable("partition not up"),
+        None if node.allocated_cpus >= node.cpus => Access::Stranded("no free CPU"),
+        // Where memory is not a consumable resource, none is ever allocated.
+        None if node.allocated_memory >= node.memory.max(1) => Access::Stranded("no free memory"),
+        None if partition.exclusive && node.allocated_cpus > 0 => {
+            Access::Stranded("partition needs whole nodes")
+        }
+        None if node.is_owned => Access::Stranded("held for one user"),
+        None => Access::Open,
+    }
+}
+
+impl<'a> Offer<'a> {
+    pub fn gpus(&self) -> impl Iterator<Item = (Option<&'a str>, GpuCounts)> + use<'a> {
+        let access = self.access;
+        cards(&self.node.gres, &self.node.gres_used).into_iter().map(move |cards| {
+            let mut counts = GpuCounts { total: cards.total, used: cards.used, ..GpuCounts::default() };
+            *match access {
+                Access::Open => &mut counts.idle,
+                Access::Stranded(_) => &mut counts.stranded,
+                Access::Unavailable(_) => &mut counts.unavailable,
+            } = cards.free();
+            (cards.gpu_type, counts)
+        })
+    }
+
+    pub fn idle_cpus(&self) -> u32 {
+        if self.access == Access::Open { self.node.cpus - self.node.allocated_cpus } else { 0 }
+    }
+}
+
+impl Access {
+    pub fn reason(self) -> Option<&'static str> {
+        match self {
+            Self::Open => None,
+            Self::Stranded(reason) | Self::Unavailable(reason) => Some(reason),
+        }
+    }
+}
+
+impl GpuCounts {
+    pub fn add(&mut self, other: Self) {
+        self.total += other.total;
+        self.idle += other.idle;
+        self.used += other.used;
+        self.stranded += other.stranded;
+        self.unavailable += other.unavailable;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_can_keep_a_healthy_node_from_jobs() {
+        let node = Node { cpus: 8, allocated_cpus: 1, ..Node::default() };
+        let up = PartitionInfo { is_up: true, ..PartitionInfo::default() };
+        assert_eq!(access(&node, false, &up), Access::Open);
+        assert_eq!(access(&node, true, &up), Access::Unavailable("reserved"));
+        assert_eq!(access(&node, false, &PartitionInfo::default()), Access::Unavailable("partition not up"));
+        let exclusive = PartitionInfo { exclusive: true, ..up };
+        assert_eq!(access(&node, false, &exclusive), Access::Stranded("partition needs whole nodes"));
+    }
+}
