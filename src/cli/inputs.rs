@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::outcome::Result;
 use super::output;
 use crate::conf::{self, Conf};
-use crate::policy::{Faults, Policy};
+use crate::policy::{Diagnostics, Policy};
 use crate::record::place::{self, POLICY};
 use crate::slurm::query::{find_slurm_conf, slurm_conf_path};
 
@@ -17,12 +17,12 @@ pub fn policy_path(named: Option<&Path>, slurm_conf: Option<&Path>) -> PathBuf {
 }
 
 /// The outer error is for a file that cannot be read.
-pub fn parse_policy(path: &Path) -> Result<std::result::Result<Policy, Faults>> {
+pub fn parse_policy(path: &Path) -> Result<std::result::Result<Policy, Diagnostics>> {
     let bytes = conf::load_file(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     Ok(Policy::parse(&path.to_string_lossy(), &bytes))
 }
 
-pub fn show_errors(errors: &Faults) {
+pub fn show_errors(errors: &Diagnostics) {
     let _ = writeln!(io::stderr(), "{errors}");
 }
 

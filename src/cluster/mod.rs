@@ -1,6 +1,7 @@
 //! The nodes and partitions of a cluster, as far as a decision depends on them.
 
 pub mod statistics;
+pub mod units;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};

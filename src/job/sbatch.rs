@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
+use super::data::{Field, Fields, Job, Megabytes, Sharing};
+use super::fields::job_fields;
+use super::tres::{Resource, TresList};
+use crate::cluster::units::{show_memory, show_time};
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::gres;
-use crate::job::{Field, Fields, Job, Sharing};
-use crate::policy::{show_memory, show_time};
 
 /// What a rewrite or an update made of one option. `None` is an option that is not given.
 #[derive(Debug, PartialEq, Serialize)]
@@ -58,82 +59,97 @@ impl std::fmt::Display for Change {
 }
 
 fn option(job: &Job, field: Field) -> Option<String> {
-    let text = |name: &str, value: &Option<Text>| Some(format!("--{name}={}", value.as_ref()?));
-    let number = |name: &str, value: Option<u32>| Some(format!("--{name}={}", value?));
+    macro_rules! by_table {
+        ($($(#[$_doc:meta])* $member:ident: $variant:ident($_ty:ty), at $_at:ident as $_form:ident, option $option:literal
+            $(=> $_rules:tt)?;)*) => {
+            match field {
+                $(Field::$variant => job.$member.as_ref()?.spell($option),)*
+            }
+        };
+    }
     match field {
-        Field::Name => text("job-name", &job.name),
-        Field::Comment => text("comment", &job.comment),
-        Field::WorkDir => text("chdir", &job.work_dir),
-        Field::Partitions => text("partition", &job.partitions),
-        Field::Account => text("account", &job.account),
-        Field::Qos => text("qos", &job.qos),
-        Field::Reservation => text("reservation", &job.reservation),
-        Field::Constraint => text("constraint", &job.constraint),
-        Field::Prefer => text("prefer", &job.prefer),
-        Field::Wckey => text("wckey", &job.wckey),
-        Field::Dependency => text("dependency", &job.dependency),
-        Field::Licenses => text("licenses", &job.licenses),
-        Field::RequiredNodes => text("nodelist", &job.required_nodes),
-        Field::ExcludedNodes => text("exclude", &job.excluded_nodes),
-        Field::TresPerJob => gpus("gpus", "tres-per-job", job.tres_per_job.as_ref()?),
-        Field::TresPerNode => gpus("", "gres", job.tres_per_node.as_ref()?),
-        Field::TresPerSocket => gpus("gpus-per-socket", "tres-per-socket", job.tres_per_socket.as_ref()?),
-        Field::TresPerTask => gpus("gpus-per-task", "tres-per-task", job.tres_per_task.as_ref()?),
         Field::MinNodes | Field::MaxNodes => {
             Some(match (job.min_nodes.or(job.max_nodes.and(Some(1)))?, job.max_nodes) {
                 (least, Some(most)) if most != least => format!("--nodes={least}-{most}"),
                 (least, _) => format!("--nodes={least}"),
             })
         }
-        Field::Tasks => number("ntasks", job.tasks),
-        Field::TasksPerNode => number("ntasks-per-node", job.tasks_per_node),
-        Field::TasksPerSocket => number("ntasks-per-socket", job.tasks_per_socket),
-        Field::TasksPerGpu => number("ntasks-per-gpu", job.tasks_per_gpu),
-        Field::SocketsPerNode => number("sockets-per-node", job.sockets_per_node),
         // Only `scontrol update` can say this.
         Field::MinCpus => Some(format!("NumCPUs={}", job.min_cpus?)),
-        Field::CpusPerTask => number("cpus-per-task", job.cpus_per_task),
-        Field::CpusPerNode => number("mincpus", job.cpus_per_node),
-        Field::CpusPerGpu => number("cpus-per-gpu", job.cpus_per_gpu),
-        Field::Memory => Some(match job.memory? {
-            Memory::PerNode(mb) => format!("--mem={}", memory(mb)),
-            Memory::PerCpu(mb) => format!("--mem-per-cpu={}", memory(mb)),
-        }),
-        Field::MemoryPerGpu => Some(format!("--mem-per-gpu={}", memory(job.memory_per_gpu?))),
-        Field::TimeLimit => Some(format!("--time={}", time(job.time_limit?))),
-        Field::TimeMin => Some(format!("--time-min={}", time(job.time_min?))),
-        Field::Sharing => Some(String::from(match job.sharing? {
-            Sharing::Exclusive => "--exclusive",
-            Sharing::Oversubscribe => "--oversubscribe",
-            Sharing::User => "--exclusive=user",
-            Sharing::Mcs => "--exclusive=mcs",
-            Sharing::Topo => "--exclusive=topo",
-        })),
-        Field::Nice => Some(format!("--nice={}", job.nice?)),
-        Field::Requeue => Some(String::from(if job.requeue? { "--requeue" } else { "--no-requeue" })),
+        _ => job_fields!(by_table),
     }
 }
 
-/// A TRES list, under the option for GPUs alone if there is one and it will do.
-fn gpus(gpu_option: &str, general_option: &str, list: &str) -> Option<String> {
-    let Ok(mut items) = gres::items(list).collect::<Result<Vec<_>, _>>() else {
-        return Some(format!("--{general_option}={list}"));
+/// The value of a field.
+trait Spell {
+    /// As a word for sbatch. `option` is the field's own option, which some values have a variant of.
+    fn spell(&self, option: &str) -> Option<String>;
+}
+
+macro_rules! spell_as_displayed {
+    ($($ty:ty),*) => {
+        $(impl Spell for $ty {
+            fn spell(&self, option: &str) -> Option<String> {
+                Some(format!("--{option}={self}"))
+            }
+        })*
     };
-    // Clients repeat `--cpus-per-task` here.
-    items.retain(|item| item.name != "cpu");
-    let only_gpus = !gpu_option.is_empty() && items.iter().all(gres::Item::is_gpu);
-    let spell = |item: &gres::Item| {
-        let (name, count) = (item.name, item.count);
-        let model = item.model.map(|model| format!("{model}:")).unwrap_or_default();
-        match general_option {
-            _ if only_gpus => format!("{model}{count}"),
-            "gres" => format!("{name}:{model}{count}"),
-            _ => format!("gres/{name}:{model}{count}"),
+}
+
+spell_as_displayed!(Text, String, u32, i32);
+
+impl Spell for bool {
+    fn spell(&self, option: &str) -> Option<String> {
+        Some(format!("--{}{option}", if *self { "" } else { "no-" }))
+    }
+}
+
+impl Spell for Megabytes {
+    fn spell(&self, option: &str) -> Option<String> {
+        memory(*self).spell(option)
+    }
+}
+
+impl Spell for Memory {
+    fn spell(&self, option: &str) -> Option<String> {
+        match self {
+            Self::PerNode(each) => each.spell(option),
+            Self::PerCpu(each) => each.spell("mem-per-cpu"),
         }
-    };
-    let spelt: Vec<_> = items.iter().map(spell).collect();
-    let option = if only_gpus { gpu_option } else { general_option };
-    (!spelt.is_empty()).then(|| format!("--{option}={}", spelt.join(",")))
+    }
+}
+
+impl Spell for TimeLimit {
+    fn spell(&self, option: &str) -> Option<String> {
+        time(*self).spell(option)
+    }
+}
+
+impl Spell for Sharing {
+    fn spell(&self, option: &str) -> Option<String> {
+        Some(match self {
+            Self::Exclusive => format!("--{option}"),
+            Self::Oversubscribe => "--oversubscribe".into(),
+            kind => format!("--{option}={}", kind.name()),
+        })
+    }
+}
+
+/// Under the option for GPUs alone, if there is one and it will do.
+impl Spell for TresList {
+    fn spell(&self, option: &str) -> Option<String> {
+        let Ok(items) = self.checked() else { return self.to_string().spell(option) };
+        let items: Vec<_> = items.iter().filter(|item| !item.is_cpus()).collect();
+        let gpu_option = option.strip_prefix("tres").filter(|_| items.iter().all(|item| item.is_gpu()));
+        let word = |item: &&Resource| match gpu_option {
+            Some(_) => item.to_string().replacen("gpu:", "", 1),
+            None if option == "gres" => item.to_string(),
+            None => format!("gres/{item}"),
+        };
+        let option =
+            gpu_option.map_or(option.into(), |per| format!("gpus{}", per.trim_end_matches("-per-job")));
+        Vec::from_iter(items.iter().map(word)).join(",").spell(&option).filter(|_| !items.is_empty())
+    }
 }
 
 pub fn time(limit: TimeLimit) -> String {

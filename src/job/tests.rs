@@ -1,7 +1,7 @@
 //! Counting, echoes and rewrites. `slurm::request` holds the demand to real grants.
 
 use super::*;
-use crate::cluster::{Gpus, Shape};
+use crate::cluster::{Cluster, Gpus, Partition, Shape};
 
 fn job(json: &str) -> Job {
     serde_json::from_str(&format!("{{{}}}", json.replace('\'', "\""))).unwrap()
@@ -41,9 +41,9 @@ fn memory_is_a_total_or_not_given() {
 #[test]
 fn a_request_that_cannot_be_counted_is_an_error() {
     assert!(Asked::of(&job("'tres_per_node':'gres/gpu:-1'")).is_err());
-    let models: Vec<_> = (0..=MAX_MODELS).map(|number| format!("gres/gpu:m{number}")).collect();
-    let many = job(&format!("'tres_per_node':'{}'", models.join(",")));
-    assert_eq!(Asked::of(&many), Err(Unreadable::TooManyModels));
+    let types: Vec<_> = (0..=MAX_TYPES).map(|number| format!("gres/gpu:m{number}")).collect();
+    let many = job(&format!("'tres_per_node':'{}'", types.join(",")));
+    assert_eq!(Asked::of(&many), Err(Unreadable::TooManyTypes));
 }
 
 #[test]
@@ -78,13 +78,13 @@ fn spellings_of_one_meaning_are_the_same() {
 
 /// One partition: two nodes with four a100, and three with eight h100.
 fn cluster() -> Cluster {
-    let shape = |nodes: &str, count, model: &str, gpus| Shape {
+    let shape = |nodes: &str, count, gpu_type: &str, gpus| Shape {
         nodes: nodes.into(),
         count,
         cpus: 32,
         sockets: 2,
-        gpus: vec![Gpus { model: Some(model.into()), count: gpus, sockets: 0 }],
-        features: vec![model.into()],
+        gpus: vec![Gpus { model: Some(gpu_type.into()), count: gpus, sockets: 0 }],
+        features: vec![gpu_type.into()],
         ..Shape::default()
     };
     Cluster {
@@ -116,22 +116,22 @@ fn the_demand_depends_on_where_the_job_can_land() {
 }
 
 #[test]
-fn only_a_model_that_passes_for_a_real_one_is_false() {
-    let is_false = |model: &str| {
-        let job = Job { tres_per_node: Some(format!("gres/gpu:{model}:1").into()), ..Job::default() };
-        false_model(&Asked::of(&job).unwrap(), &cluster()).is_some()
+fn only_a_type_that_passes_for_a_real_one_is_false() {
+    let is_false = |gpu_type: &str| {
+        let job = Job { tres_per_node: Some(format!("gres/gpu:{gpu_type}:1").into()), ..Job::default() };
+        disguised_type(&Asked::of(&job).unwrap(), &cluster()).is_some()
     };
     assert_eq!(["h100", "v100", "41004", "\\xff"].map(is_false), [false, false, true, true]);
 }
 
 #[test]
-fn leftovers_are_noted_and_read_again() {
+fn retained_are_noted_and_read_again() {
     let swap = |old: Job, new| {
         let update = Update { old, keeps: Keeps::OtherModels, ..Update::default() };
         update.with_notes(&job(new))
     };
     let once = swap(job("'tres_per_node':'gres/gpu:a100:2'"), "'tres_per_node':'gres/gpu:h100:1'");
-    assert_eq!(once.tres_per_node.as_deref(), Some("gres/gpu:h100:1,gres/kept:2xa100:0"));
+    assert_eq!(once.tres_per_node, Some("gres/gpu:h100:1,gres/kept:2xa100:0".into()));
     let twice = swap(once, "'tres_per_node':'gres/gpu:a100:1'");
-    assert_eq!(twice.tres_per_node.as_deref(), Some("gres/gpu:a100:1,gres/kept:1xh100:0"));
+    assert_eq!(twice.tres_per_node, Some("gres/gpu:a100:1,gres/kept:1xh100:0".into()));
 }

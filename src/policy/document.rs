@@ -3,41 +3,43 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::MAX_BYTES;
-use super::faults::{Fault, Findings, Span};
+use super::diagnostics::{Diagnostic, Errors, Span};
+
+/// The bytes of the largest policy.
+pub const MAX_BYTES: usize = 1 << 20;
 
 pub(super) type Item<'t> = Spanned<DeValue<'t>>;
 
 /// The text of a file as editors save it: a byte-order mark and CRLF make no difference.
-pub(super) fn decode(bytes: &[u8]) -> Result<String, Fault> {
+pub(super) fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
     if bytes.len() > MAX_BYTES {
-        return Err(Fault::new(0..0, format!("a policy may have at most {MAX_BYTES} bytes")));
+        return Err(Diagnostic::new(0..0, format!("a policy may have at most {MAX_BYTES} bytes")));
     }
     if bytes.starts_with(b"\xff\xfe")
         || bytes.starts_with(b"\xfe\xff")
         || bytes.iter().take(2).any(|&b| b == 0)
     {
-        return Err(Fault::new(0..0, "the file is UTF-16 or binary").help("save it as UTF-8"));
+        return Err(Diagnostic::new(0..0, "the file is UTF-16 or binary").help("save it as UTF-8"));
     }
     let text = String::from_utf8_lossy(bytes);
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// `None` if the text is not TOML: what a parser recovers after a syntax error only misleads.
-pub(super) fn parse<'t>(text: &'t str, findings: &mut Findings) -> Option<Item<'t>> {
-    let (table, errors) = DeTable::parse_recoverable(text);
+pub(super) fn parse<'t>(text: &'t str, errors: &mut Errors) -> Option<Item<'t>> {
+    let (table, syntax_errors) = DeTable::parse_recoverable(text);
     let mut last_line = None;
-    for error in errors.iter().take(1000) {
+    for error in syntax_errors.iter().take(1000) {
         let span = error.span().unwrap_or(0..0);
         let at = text.floor_char_boundary(span.start);
         let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
         if last_line.replace(start) != Some(start) {
             let line = text[start..].lines().next().unwrap_or_default();
-            findings.note(Fault { span, message: error.message().into(), help: odd_character(line) });
+            errors.note(Diagnostic { span, message: error.message().into(), help: odd_character(line) });
         }
     }
     let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
-    (errors.is_empty() && is_utf8(&root, findings)).then_some(root)
+    (syntax_errors.is_empty() && is_utf8(&root, errors)).then_some(root)
 }
 
 /// Names a character that word processors and web pages put where ASCII is meant.
@@ -61,45 +63,46 @@ pub(super) fn odd_character(text: &str) -> Option<String> {
 const NOT_UTF8: &str = "there are bytes here that are not UTF-8 (Latin-1?): save the file as UTF-8";
 
 /// Other encodings are harmless in comments, but would change what a string means.
-fn is_utf8(item: &Item, findings: &mut Findings) -> bool {
+fn is_utf8(item: &Item, errors: &mut Errors) -> bool {
     let mut check = |text: &str, span| {
         let garbled = text.contains(char::REPLACEMENT_CHARACTER);
-        garbled.then(|| findings.note(Fault::new(span, NOT_UTF8))).is_none()
+        garbled.then(|| errors.note(Diagnostic::new(span, NOT_UTF8))).is_none()
     };
     match item.get_ref() {
         DeValue::String(text) => check(text, item.span()),
-        DeValue::Array(items) => items.iter().filter(|item| !is_utf8(item, findings)).count() == 0,
+        DeValue::Array(items) => items.iter().filter(|item| !is_utf8(item, errors)).count() == 0,
         DeValue::Table(table) => {
             let bad_keys = table.keys().filter(|key| !check(key.get_ref(), key.span())).count();
-            bad_keys + table.values().filter(|item| !is_utf8(item, findings)).count() == 0
+            bad_keys + table.values().filter(|item| !is_utf8(item, errors)).count() == 0
         }
         _ => true,
     }
 }
 
-pub(super) fn wrong_kind(item: &Item, wanted: &str) -> Fault {
-    Fault::new(item.span(), format!("expected {wanted}, found a TOML {}", item.get_ref().type_str()))
+pub(super) fn wrong_kind(item: &Item, wanted: &str) -> Diagnostic {
+    Diagnostic::new(item.span(), format!("expected {wanted}, found a TOML {}", item.get_ref().type_str()))
 }
 
-pub(super) fn string<'a>(item: &'a Item) -> Result<&'a str, Fault> {
+pub(super) fn string<'a>(item: &'a Item) -> Result<&'a str, Diagnostic> {
     item.get_ref().as_str().ok_or_else(|| wrong_kind(item, "a string").help("put it in quotes"))
 }
 
-pub(super) fn boolean(item: &Item) -> Result<bool, Fault> {
+pub(super) fn boolean(item: &Item) -> Result<bool, Diagnostic> {
     item.get_ref().as_bool().ok_or_else(|| wrong_kind(item, "true or false").help("write it without quotes"))
 }
 
-pub(super) fn integer(item: &Item) -> Result<i64, Fault> {
+pub(super) fn integer(item: &Item) -> Result<i64, Diagnostic> {
     let number = item.get_ref().as_integer().ok_or_else(|| wrong_kind(item, "a whole number"))?;
     i64::from_str_radix(number.as_str(), number.radix())
-        .map_err(|_| Fault::new(item.span(), "the number is too large"))
+        .map_err(|_| Diagnostic::new(item.span(), "the number is too large"))
 }
 
 /// The value that goes with the word in `item`.
-pub(super) fn choice<T: Copy>(item: &Item, choices: &[(&str, T)]) -> Result<T, Fault> {
+pub(super) fn choice<T: Copy>(item: &Item, choices: &[(&str, T)]) -> Result<T, Diagnostic> {
     let word = string(item)?;
     let found = choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1);
-    found.ok_or_else(|| Fault::unknown(item.span(), "value", word, choices.iter().map(|choice| choice.0)))
+    found
+        .ok_or_else(|| Diagnostic::unknown(item.span(), "value", word, choices.iter().map(|choice| choice.0)))
 }
 
 /// The items of an array, or the one item that stands for it.
@@ -114,7 +117,7 @@ pub(super) struct Entry<'a, 't> {
 }
 
 /// A table's entries in the file's order.
-pub(super) fn entries<'a, 't>(item: &'a Item<'t>) -> Result<Vec<Entry<'a, 't>>, Fault> {
+pub(super) fn entries<'a, 't>(item: &'a Item<'t>) -> Result<Vec<Entry<'a, 't>>, Diagnostic> {
     let table = item.get_ref().as_table().ok_or_else(|| wrong_kind(item, "a table"))?;
     let mut entries: Vec<_> =
         table.iter().map(|(key, item)| Entry { key: key.get_ref(), span: key.span(), item }).collect();
@@ -123,7 +126,7 @@ pub(super) fn entries<'a, 't>(item: &'a Item<'t>) -> Result<Vec<Entry<'a, 't>>, 
 }
 
 /// The tables under the headers `[[name]]`.
-pub(super) fn sections<'a, 't>(item: &'a Item<'t>, name: &str) -> Result<&'a [Item<'t>], Fault> {
+pub(super) fn sections<'a, 't>(item: &'a Item<'t>, name: &str) -> Result<&'a [Item<'t>], Diagnostic> {
     let wrong = || {
         wrong_kind(item, "a list of tables").help(format!("start each with [[{name}]], in double brackets"))
     };
@@ -138,17 +141,17 @@ pub(super) fn get<'a, 't>(table: &'a Item<'t>, key: &str) -> Option<&'a Item<'t>
 pub(super) fn read<'a, 't, T>(
     table: &'a Item<'t>,
     key: &str,
-    findings: &mut Findings,
-    reader: impl FnOnce(&'a Item<'t>) -> Result<T, Fault>,
+    errors: &mut Errors,
+    reader: impl FnOnce(&'a Item<'t>) -> Result<T, Diagnostic>,
 ) -> Option<T> {
-    findings.keep(reader(get(table, key)?))
+    errors.keep(reader(get(table, key)?))
 }
 
 /// Reports each key of `table` that is not `known`.
-pub(super) fn allow_only(table: &Item, known: &[&str], findings: &mut Findings) {
-    for entry in findings.keep(entries(table)).unwrap_or_default() {
-        if !known.contains(&entry.key) && !findings.is_full() {
-            findings.note(Fault::unknown(entry.span, "key", entry.key, known.iter().copied()));
+pub(super) fn allow_only(table: &Item, known: &[&str], errors: &mut Errors) {
+    for entry in errors.keep(entries(table)).unwrap_or_default() {
+        if !known.contains(&entry.key) && !errors.is_full() {
+            errors.note(Diagnostic::unknown(entry.span, "key", entry.key, known.iter().copied()));
         }
     }
 }

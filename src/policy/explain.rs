@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::decision::Verdict;
-use super::facts::{Case, Fact, NAMES, Scope, Source, View};
+use super::facts::{Inputs, Scope, View};
+use super::names::{self, Source};
 use super::value::{Evaluated, Type, Value};
 use crate::cluster::Text;
 use crate::job::Job;
@@ -30,13 +31,14 @@ pub struct Change {
 }
 
 impl Change {
-    /// `None` if `fact` reads the same in both jobs.
-    pub(super) fn of(fact: Fact, case: Case, before: &Job, after: &Job) -> Option<Self> {
-        let name = NAMES.iter().find(|name| name.source == Source::Fact(fact))?;
+    /// `None` if the name at `path` reads the same in both jobs.
+    pub(super) fn of(path: &str, inputs: Inputs, before: &Job, after: &Job) -> Option<Self> {
+        let name = names::find(path)?;
+        let Source::Fact(read) = name.source else { return None };
         let [before, after] = [before, after].map(|job| {
-            let (counts, workspace) = Default::default();
-            let scope = Scope::new(case, job, &counts, &workspace);
-            let value = shown(scope.read(View::Job, fact), &name.ty);
+            let (counts, context) = Default::default();
+            let scope = Scope::new(inputs, job, &counts, &context);
+            let value = shown(read(&scope, View::Job), &name.ty);
             if name.fields.is_empty() || scope.given(View::Job, name.fields) {
                 value
             } else {

@@ -1,21 +1,10 @@
 //! A `[[rule]]`, checked and compiled.
 
-use smallvec::SmallVec;
-
-use super::compile::{Compiler, Watch};
-use super::decision::{CODES, Code};
-use super::document::{Item, allow_only, choice, get, read, string};
-use super::eval::{Id, Node};
+use super::compile::Watch;
+use super::decision::Code;
+use super::eval::Id;
 use super::facts::Scope;
-use super::faults::{Fault, Span};
-use super::preset::Preset;
-use super::rewrite::{self, Edits, Rewrite, VERBS};
-use super::settings::{MODES, Mode};
-use super::value::Type;
-use crate::cluster::Text;
-
-/// The keys of any rule, beside its rewrites or its preset's parameters.
-const KEYS: [&str; 9] = ["name", "use", "when", "on", "mode", "deny", "warn", "help", "code"];
+use super::rewrite::Rewrite;
 
 pub const EVENTS: [(&str, On); 2] = [("submit", On::Submit), ("update", On::Update)];
 
@@ -25,18 +14,10 @@ pub struct Rule {
     pub name: u16,
     pub on: Option<On>,
     pub audit: bool,
-    /// It has a message.
-    pub speaks: bool,
     pub when: Id,
     /// `None` for a rule that does not refuse.
     pub denies: Option<Code>,
-    pub rewrites: SmallVec<[Rewrite; 1]>,
-    /// Apart, since most rules do not fire.
-    pub rest: Box<Rest>,
-}
-
-#[derive(Debug)]
-pub struct Rest {
+    pub rewrites: Vec<Rewrite>,
     pub message: Option<Id>,
     pub help: Option<Id>,
     /// What it costs to judge one more partition.
@@ -53,190 +34,6 @@ pub enum On {
 impl Rule {
     /// Whatever its condition says, its rewrites have nothing to do.
     pub fn is_needless(&self, scope: &Scope) -> bool {
-        self.rewrites.iter().all(|rewrite| rewrite.is_needless(scope, &Edits::new()))
-    }
-}
-
-/// Reads rules one after the other.
-pub struct Reader<'c, 'd> {
-    pub compiler: &'c mut Compiler<'d>,
-    pub mode: Mode,
-    pub names: Vec<Text>,
-    pub rules: Vec<Rule>,
-}
-
-impl Reader<'_, '_> {
-    pub fn read(&mut self, table: &Item) {
-        let findings = &mut self.compiler.findings;
-        if let Some(used) = get(table, "use") {
-            if let Some(preset) = findings.keep(Preset::named(used)) {
-                self.read_preset(table, used, preset);
-            }
-            return;
-        }
-        allow_only(table, &[&KEYS[..], &VERBS.map(|verb| verb.0)].concat(), findings);
-        self.name(table, None);
-        let rule = self.compile(table, None);
-        self.rules.extend(rule);
-    }
-
-    fn read_preset(&mut self, table: &Item, used: &Item, preset: Preset) {
-        let parameters: Vec<_> = preset.parameters().iter().map(|parameter| parameter.name).collect();
-        allow_only(table, &[&parameters[..], &KEYS].concat(), &mut self.compiler.findings);
-        self.name(table, Some(preset));
-        let Some(bound) = preset.bind(table, used, self.compiler) else { return };
-        let mut bound = Some(bound);
-        for own in preset.rules() {
-            let rule = self.compile(table, Some((own, &mut bound)));
-            self.rules.extend(rule);
-        }
-    }
-
-    fn name(&mut self, table: &Item, preset: Option<Preset>) {
-        let is_taken = |name: &str| self.names.iter().any(|other| other == name);
-        let given = |item: &Item| match string(item)? {
-            name if is_taken(name) => Err(Fault::new(item.span(), format!("another rule is named `{name}`"))),
-            name if (1..=100).contains(&name.len())
-                && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) =>
-            {
-                Ok(Text::from(name))
-            }
-            _ => Err(Fault::new(item.span(), "a rule's name has 1 to 100 letters, digits, -, _ and .")),
-        };
-        let name = match (get(table, "name"), preset) {
-            (Some(item), _) => given(item),
-            (None, Some(preset)) => {
-                let numbered = (2..).map(|number| Text::from(format!("{}-{number}", preset.name)));
-                Ok(std::iter::once(preset.name.into())
-                    .chain(numbered)
-                    .find(|name| !is_taken(name))
-                    .unwrap_or_default())
-            }
-            (None, None) => Err(Fault::new(table.span(), "this rule has no name")
-                .help("add name = \"...\": refusals and records show it")),
-        };
-        self.names.push(self.compiler.findings.keep(name).unwrap_or_default());
-    }
-
-    /// Compiles `table`, or a rule of a preset with the keys of `table` laid over it.
-    fn compile(
-        &mut self,
-        table: &Item,
-        mut preset: Option<(&Item, &mut Option<super::compile::Preset>)>,
-    ) -> Option<Rule> {
-        let compiler = &mut *self.compiler;
-        let steps = compiler.steps;
-        compiler.uses = Default::default();
-        let mut parts = Parts::read(table, compiler);
-        if let Some((own, bound)) = &mut preset {
-            compiler.preset = bound.take();
-            let guard = get(table, "partitions")
-                .map(|item| compiler.generated("job.partition in with.partitions", item.span()));
-            let theirs = Parts::read(own, compiler);
-            **bound = compiler.preset.take();
-            parts = parts.over(theirs, guard.flatten().map(|guard| guard.id), compiler);
-        }
-        let uses = std::mem::take(&mut compiler.uses);
-        let inferred = parts.codes.first().copied().unwrap_or(Code::Access);
-        compiler.findings.keep(parts.check(table, uses.old_job))?;
-        let mode =
-            read(table, "mode", &mut compiler.findings, |item| choice(item, &MODES)).unwrap_or(self.mode);
-        Some(Rule {
-            name: u16::try_from(self.names.len() - 1).ok()?,
-            on: parts.on,
-            audit: mode == Mode::Audit,
-            speaks: parts.message.is_some(),
-            when: parts.when.unwrap_or_else(|| compiler.push(Node::Bool(true), Type::Bool).id),
-            denies: parts.denies.then(|| parts.code.unwrap_or(inferred)),
-            rewrites: parts.rewrites.into(),
-            rest: Box::new(Rest {
-                message: parts.message,
-                help: parts.help,
-                steps: compiler.steps.saturating_sub(steps),
-                watches: parts.watches,
-            }),
-        })
-    }
-}
-
-/// What one table says, before it is known to make sense.
-struct Parts {
-    on: Option<On>,
-    when: Option<Id>,
-    denies: bool,
-    warns: bool,
-    has_rewrites: bool,
-    rewrites: Vec<Rewrite>,
-    message: Option<Id>,
-    help: Option<Id>,
-    code: Option<Code>,
-    /// The errors that go with what the condition reads.
-    codes: Vec<Code>,
-    watches: Vec<Watch>,
-}
-
-impl Parts {
-    fn read(table: &Item, compiler: &mut Compiler) -> Self {
-        let when = get(table, "when").and_then(|item| compiler.condition(item));
-        let codes = compiler.uses.codes.iter().copied().collect();
-        let rewrites = rewrite::read(table, compiler);
-        let watches = compiler.uses.watches.clone();
-        let (deny, warn) = (get(table, "deny"), get(table, "warn"));
-        Self {
-            on: read(table, "on", &mut compiler.findings, |item| choice(item, &EVENTS)),
-            when,
-            denies: deny.is_some(),
-            warns: warn.is_some(),
-            has_rewrites: VERBS.iter().any(|verb| get(table, verb.0).is_some()),
-            rewrites,
-            message: deny.or(warn).and_then(|item| compiler.message(item)),
-            help: get(table, "help").and_then(|item| compiler.message(item)),
-            code: read(table, "code", &mut compiler.findings, |item| choice(item, &CODES)),
-            codes,
-            watches,
-        }
-    }
-
-    /// A site's `when` narrows a preset, and its other keys take the place of the preset's.
-    fn over(self, preset: Self, guard: Option<Id>, compiler: &mut Compiler) -> Self {
-        let speaks = self.denies || self.warns;
-        Self {
-            on: self.on.or(preset.on),
-            when: [self.when, guard, preset.when].into_iter().flatten().reduce(|a, b| compiler.both(a, b)),
-            denies: if speaks { self.denies } else { preset.denies },
-            warns: if speaks { self.warns } else { preset.warns },
-            message: self.message.or(preset.message),
-            help: self.help.or(preset.help.filter(|_| !speaks)),
-            code: self.code.or(preset.code),
-            ..preset
-        }
-    }
-
-    fn check(&self, table: &Item, reads_old_job: bool) -> Result<(), Fault> {
-        let place = |key| -> Span { get(table, key).unwrap_or(table).span() };
-        let (span, message, help) = if self.denies && self.warns {
-            (place("warn"), "a rule either denies or warns", "make it two rules")
-        } else if self.denies && self.has_rewrites {
-            (place("deny"), "a rule either denies or rewrites", "make it two rules")
-        } else if !self.denies && !self.warns && !self.has_rewrites {
-            (
-                table.span(),
-                "this rule does nothing",
-                "give it deny, warn, or a rewrite such as default.time_limit",
-            )
-        } else if !self.denies && !self.warns && self.help.is_some() {
-            (
-                place("help"),
-                "`help` goes with `deny` or `warn`",
-                "add warn = \"...\" to tell the user of a rewrite",
-            )
-        } else if !self.denies && get(table, "code").is_some() {
-            (place("code"), "`code` goes with `deny`", "take it out")
-        } else if reads_old_job && self.on != Some(On::Update) {
-            (table.span(), "this rule reads `old`, which only an update has", "add: on = \"update\"")
-        } else {
-            return Ok(());
-        };
-        Err(Fault::new(span, message).help(help))
+        self.rewrites.iter().all(|rewrite| rewrite.is_needless(scope, &[]))
     }
 }

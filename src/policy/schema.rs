@@ -1,29 +1,15 @@
-//! Describes the language to editors, and to the test that holds the reference against it.
+//! Describes the language to editors.
 
 use serde_json::{Map, Value, json};
 
-use super::case::EXPECT;
-use super::compile::function_names;
 use super::decision::CODES;
-use super::facts::{self, NAMES, Source};
-use super::preset::Preset;
-use super::rewrite::{Kind, TARGETS, VERBS, Verb};
+use super::load::preset::Preset;
+use super::names;
+use super::rewrite::{Kind, VERBS, Verb};
 use super::rule::EVENTS;
 use super::settings::{MODES, NODES_OVER_TASKS, ON_ERROR, Settings};
+use super::test_case::EXPECT;
 use super::value::Type;
-
-/// Every field, function, rewrite, preset, parameter and code.
-pub fn vocabulary() -> Vec<String> {
-    let fields = NAMES
-        .iter()
-        .filter(|name| name.source != Source::Group)
-        .map(|name| name.path.replace(".*", "[model]"));
-    let presets = Preset::all().into_iter();
-    let presets =
-        presets.flat_map(|preset| preset.parameters().into_iter().map(|each| each.name).chain([preset.name]));
-    let words = TARGETS.iter().map(|target| target.key).chain(presets).chain(CODES.map(|code| code.0));
-    fields.chain(function_names().map(|name| format!("{name}("))).chain(words.map(String::from)).collect()
-}
 
 /// A JSON Schema for `gresgate.toml`.
 pub fn schema() -> Value {
@@ -83,7 +69,7 @@ fn rule() -> Value {
         "code": words(&CODES, "The Slurm error of a refusal. By default it follows from the condition."),
     });
     for (word, verb) in VERBS {
-        let targets = TARGETS.iter().filter(|target| target.verbs.contains(verb));
+        let targets = names::targets().map(|(_, target)| target).filter(|target| target.verbs.contains(verb));
         keys[word] = closed(
             targets.map(|target| (target.key.into(), rewrite(verb, target.kind))).collect::<Map<_, _>>(),
         );
@@ -108,11 +94,13 @@ fn rule() -> Value {
 fn rewrite(verb: Verb, kind: Kind) -> Value {
     let value = match kind {
         Kind::Flag => json!({ "type": ["boolean", "string"] }),
-        Kind::Count | Kind::Number => json!({ "type": ["integer", "string"] }),
+        Kind::Count | Kind::Cpus | Kind::Gpus | Kind::Nice => json!({ "type": ["integer", "string"] }),
         Kind::Time => text("A time, such as \"4:00:00\"."),
-        Kind::Memory => text("An amount, such as \"64G\"."),
-        Kind::Text => json!({ "type": "string" }),
-        Kind::Names | Kind::Nodes => names("A list, or a string with commas."),
+        Kind::Memory | Kind::NodeMemory => text("An amount, such as \"64G\"."),
+        Kind::Text | Kind::LowerCase | Kind::GpuType => json!({ "type": "string" }),
+        Kind::Names | Kind::Partitions | Kind::OtherGres | Kind::Nodes => {
+            names("A list, or a string with commas.")
+        }
     };
     match verb {
         Verb::Clamp => closed(json!({ "min": value, "max": value })),
@@ -123,7 +111,7 @@ fn rewrite(verb: Verb, kind: Kind) -> Value {
 
 fn test() -> Value {
     let fields: Map<_, _> =
-        facts::children("job").into_iter().map(|field| (field.into(), json!({}))).collect();
+        names::children("job").into_iter().map(|field| (field.into(), json!({}))).collect();
     let mut test = closed(json!({
         "name": text("The name that a failure shows."),
         "sbatch": text("sbatch's arguments."),

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::diagnostics::{Diagnostic, Errors};
 use super::document::{self, Item, allow_only, boolean, choice, get, integer, read, string};
-use super::faults::{Fault, Findings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -63,36 +63,34 @@ impl Default for Settings {
 
 impl Settings {
     /// The settings alone, for a client that cannot wait for the rules to compile. `None` if they
-    /// have a fault.
+    /// have an error.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let text = document::decode(bytes).ok()?;
-        let mut findings = Findings::default();
-        let settings = Self::read(&document::parse(&text, &mut findings)?, &mut findings);
-        findings.finish("", &text).ok().map(|()| settings)
+        let mut errors = Errors::default();
+        let settings = Self::read(&document::parse(&text, &mut errors)?, &mut errors);
+        errors.finish("", &text).ok().map(|()| settings)
     }
 
-    pub(super) fn read(root: &Item, findings: &mut Findings) -> Self {
+    pub(super) fn read(root: &Item, errors: &mut Errors) -> Self {
         match get(root, "version") {
-            None => findings
-                .note(Fault::new(0..0, "the policy has no version").help("start it with: version = 1")),
-            Some(item) if integer(item) != Ok(1) => findings.note(
-                Fault::new(item.span(), "this gresgate reads policies of version 1")
+            None => errors
+                .note(Diagnostic::new(0..0, "the policy has no version").help("start it with: version = 1")),
+            Some(item) if integer(item) != Ok(1) => errors.note(
+                Diagnostic::new(item.span(), "this gresgate reads policies of version 1")
                     .help("write: version = 1"),
             ),
             Some(_) => {}
         }
         let default = Self::default();
         Self {
-            mode: read(root, "mode", findings, |item| choice(item, &MODES)).unwrap_or(default.mode),
-            on_error: read(root, "on_error", findings, |item| choice(item, &ON_ERROR))
+            mode: read(root, "mode", errors, |item| choice(item, &MODES)).unwrap_or(default.mode),
+            on_error: read(root, "on_error", errors, |item| choice(item, &ON_ERROR))
                 .unwrap_or(default.on_error),
-            nodes_over_tasks: read(root, "nodes_over_tasks", findings, |item| {
-                choice(item, &NODES_OVER_TASKS)
-            })
-            .unwrap_or(default.nodes_over_tasks),
-            exempt_root: read(root, "exempt_root", findings, boolean).unwrap_or(default.exempt_root),
+            nodes_over_tasks: read(root, "nodes_over_tasks", errors, |item| choice(item, &NODES_OVER_TASKS))
+                .unwrap_or(default.nodes_over_tasks),
+            exempt_root: read(root, "exempt_root", errors, boolean).unwrap_or(default.exempt_root),
             records: match get(root, "records") {
-                Some(table) => default.records.updated(table, findings),
+                Some(table) => default.records.updated(table, errors),
                 None => default.records,
             },
         }
@@ -100,24 +98,25 @@ impl Settings {
 }
 
 impl Records {
-    fn updated(self, table: &Item, findings: &mut Findings) -> Self {
-        allow_only(table, &["dir", "max_mb", "queue_limit"], findings);
+    fn updated(self, table: &Item, errors: &mut Errors) -> Self {
+        allow_only(table, &["dir", "max_mb", "queue_limit"], errors);
         let at_least = |least: u32| {
             move |item: &Item| {
                 let number = u32::try_from(integer(item)?).ok().filter(|&number| number >= least);
-                let wrong =
-                    || Fault::new(item.span(), format!("expected a number from {least} to {}", u32::MAX));
+                let wrong = || {
+                    Diagnostic::new(item.span(), format!("expected a number from {least} to {}", u32::MAX))
+                };
                 number.map(u64::from).ok_or_else(wrong)
             }
         };
         let directory = |item: &Item| match string(item)? {
             path if path.starts_with('/') && !path.contains('\0') => Ok(PathBuf::from(path)),
-            _ => Err(Fault::new(item.span(), "expected an absolute path").help("start it with /")),
+            _ => Err(Diagnostic::new(item.span(), "expected an absolute path").help("start it with /")),
         };
         Self {
-            dir: read(table, "dir", findings, directory),
-            max_mb: read(table, "max_mb", findings, at_least(1)).unwrap_or(self.max_mb),
-            queue_limit: read(table, "queue_limit", findings, at_least(0)).unwrap_or(self.queue_limit),
+            dir: read(table, "dir", errors, directory),
+            max_mb: read(table, "max_mb", errors, at_least(1)).unwrap_or(self.max_mb),
+            queue_limit: read(table, "queue_limit", errors, at_least(0)).unwrap_or(self.queue_limit),
         }
     }
 }

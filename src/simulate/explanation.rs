@@ -187,7 +187,7 @@ impl Reading {
         let asked = Asked::of(job).ok()?;
         let demand = Demand::anywhere(job, &asked, cluster);
         let amount = |asked, Bounds { min, max }| Amount { asked, min, max };
-        let models = demand.models.iter().filter(|model| model.gpus.max > 0);
+        let models = demand.types.iter().filter(|model| model.gpus.max > 0);
         let destinations = cluster.into_iter().flat_map(|cluster| job.destinations(cluster));
         Some(Self {
             partitions: destinations.map(|partition| partition.name.clone()).collect(),
@@ -200,7 +200,7 @@ impl Reading {
             cpus: amount(asked.cpus, demand.cpus),
             memory_mb: amount(asked.memory.unwrap_or(0), demand.memory),
             time_limit: demand.time.map(sbatch::time),
-            fits: demand.lands,
+            fits: demand.is_schedulable,
         })
     }
 }

@@ -145,7 +145,7 @@ impl Count {
         let Ok(asked) = Asked::of(&request) else { return Self::default() };
         let demand = Demand::anywhere(&request, &asked, cluster);
         let mut count = Self { gpus: demand.gpus.min, ..Self::default() };
-        demand.models.iter().for_each(|model| count.add_type(&model.name, model.gpus.min));
+        demand.types.iter().for_each(|model| count.add_type(&model.name, model.gpus.min));
         count
     }
 

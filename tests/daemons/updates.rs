@@ -62,7 +62,7 @@ fn no_spelling_or_detour_hides_a_request() {
     let lab = lab(&[]);
     let bob = lab.user("bob");
     // Slurm would take this model for h100.
-    bob.sbatch("--hold -p free --gres=gpu:41004:1").fails().says("no node has GPUs of the model");
+    bob.sbatch("--hold -p free --gres=gpu:41004:1").fails().says("no node has GPUs of the type");
     bob.sbatch("--hold -p closed -G3").fails().says("max-gpus");
     lab.root().run("scontrol create reservation ReservationName=r StartTime=now+1day Duration=5 Users=bob Nodes=n1 PartitionName=small").succeeds();
     crate::support::wait_until("the reservation to count", || {

@@ -97,7 +97,7 @@ prop_compose! {
         sharing in option::weighted(0.1, Just(Sharing::Exclusive)),
         interactive in any::<bool>(),
     ) -> Job {
-        let carried = |by| gpus.clone().filter(|_| carrier == by);
+        let carried = |by| gpus.clone().filter(|_| carrier == by).map(Into::into);
         Job {
             uid: 2001, partitions, name, account, licenses, constraint, work_dir, min_nodes, tasks, cpus_per_task,
             tres_per_job: carried(0), tres_per_node: carried(1), tres_per_task: carried(2),

@@ -7,9 +7,9 @@ use super::loops::LOOPS;
 use super::names::Operand;
 use super::patterns::CAPTURES;
 use super::{Compiler, Typed};
+use crate::policy::diagnostics::Diagnostic;
 use crate::policy::eval::{Function, Operator, Rounding};
 use crate::policy::facts::View;
-use crate::policy::faults::Fault;
 use crate::policy::value::{TEXT, Type};
 
 /// Every function, as the reference writes it.
@@ -51,7 +51,7 @@ impl Compiler<'_> {
             return self.operator(name, &call.args, at).map(Into::into);
         }
         let Some(signature) = SIGNATURES.iter().find(|signature| name_in(signature) == name) else {
-            return self.findings.add(Fault::unknown(self.span(at), "function", name, function_names()));
+            return self.errors.add(Diagnostic::unknown(self.span(at), "function", name, function_names()));
         };
         let roundings = [("ceil", Rounding::Up), ("floor", Rounding::Down), ("round", Rounding::Nearest)];
         let value = match (name, operands.as_slice()) {

@@ -4,16 +4,16 @@ use cel::IdedExpr;
 
 use super::{Compiler, Typed};
 use crate::hostlist::HostList;
+use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::eval::{Function, Loop, Node};
-use crate::policy::faults::{Fault, Span};
 use crate::policy::value::{Constant, TEXT, Type, Words, units};
 
 impl Compiler<'_> {
     /// `value` as a `wanted`.
     pub fn expect(&mut self, value: &Typed, wanted: &Type, span: Span) -> Option<Typed> {
         self.adapt(value, wanted).or_else(|| {
-            let fault = self.mismatch(value, wanted, span);
-            self.findings.add(fault)
+            let error = self.mismatch(value, wanted, span);
+            self.errors.add(error)
         })
     }
 
@@ -22,7 +22,7 @@ impl Compiler<'_> {
         self.expect(&value, wanted, self.span(expr))
     }
 
-    /// Like [`expect`](Self::expect), but notes no fault.
+    /// Like [`expect`](Self::expect), but notes no error.
     pub(super) fn adapt(&mut self, value: &Typed, wanted: &Type) -> Option<Typed> {
         let retyped = Typed { id: value.id, ty: wanted.clone() };
         match (&value.ty, wanted) {
@@ -125,41 +125,41 @@ impl Compiler<'_> {
             .map(|value| self.expect(value, &wanted, span.clone()))
             .collect::<Option<Vec<_>>>()?;
         let ty = Type::join_all(values.iter().map(|value| &value.ty));
-        ty.map(|ty| (values, ty)).or_else(|| self.findings.add(Fault::new(span, "these are not of one type")))
+        ty.map(|ty| (values, ty))
+            .or_else(|| self.errors.add(Diagnostic::new(span, "these are not of one type")))
     }
 
-    fn mismatch(&self, value: &Typed, wanted: &Type, span: Span) -> Fault {
-        let fault = Fault::new(span.clone(), format!("expected {wanted}, found {}", value.ty));
+    fn mismatch(&self, value: &Typed, wanted: &Type, span: Span) -> Diagnostic {
+        let error = Diagnostic::new(span.clone(), format!("expected {wanted}, found {}", value.ty));
         let bad_nodes = self.known_text(value.id).and_then(|text| HostList::parse(&text).err());
         match (&value.ty, wanted) {
             (Type::Text(Words::Written { not_time: Some(text), .. }), Type::Time) => {
-                Fault::new(span, format!("{text:?} is not a time")).help(units::TIME_HELP)
+                Diagnostic::new(span, format!("{text:?} is not a time")).help(units::TIME_HELP)
             }
             (Type::Text(Words::Written { not_memory: Some(text), .. }), Type::Memory) => {
-                Fault::new(span, format!("{text:?} is not an amount of memory")).help(units::MEMORY_HELP)
+                Diagnostic::new(span, format!("{text:?} is not an amount of memory")).help(units::MEMORY_HELP)
             }
-            (Type::Int | Type::Real, Type::Time) => {
-                Fault::new(span, "a time needs a unit").help("write \"4:00:00\", hours(4) or minutes(240)")
-            }
+            (Type::Int | Type::Real, Type::Time) => Diagnostic::new(span, "a time needs a unit")
+                .help("write \"4:00:00\", hours(4) or minutes(240)"),
             (Type::Int | Type::Real, Type::Memory) => {
-                Fault::new(span, "memory needs a unit").help("write \"64G\", gb(64) or mb(64000)")
+                Diagnostic::new(span, "memory needs a unit").help("write \"64G\", gb(64) or mb(64000)")
             }
-            (Type::Text(_), Type::Time) => fault.help("read it with duration(...)"),
-            (Type::Text(_), Type::Memory) => fault.help("read it with memory(...)"),
+            (Type::Text(_), Type::Time) => error.help("read it with duration(...)"),
+            (Type::Text(_), Type::Memory) => error.help("read it with memory(...)"),
             (Type::Text(_), Type::Nodes) => {
-                bad_nodes.map_or(fault, |error| Fault::new(span, error.to_string()))
+                bad_nodes.map_or(error, |error| Diagnostic::new(span, error.to_string()))
             }
-            (Type::Time, Type::Int) => fault.help("int(...) gives its minutes"),
-            (Type::Memory, Type::Int) => fault.help("int(...) gives its MB"),
-            (Type::Real, Type::Int) => fault.help("round it with ceil(...), floor(...) or round(...)"),
-            (Type::Int, Type::Bool) => fault.help("compare it: ... > 0"),
+            (Type::Time, Type::Int) => error.help("int(...) gives its minutes"),
+            (Type::Memory, Type::Int) => error.help("int(...) gives its MB"),
+            (Type::Real, Type::Int) => error.help("round it with ceil(...), floor(...) or round(...)"),
+            (Type::Int, Type::Bool) => error.help("compare it: ... > 0"),
             (Type::Table(_), Type::Map(item)) if item.is(&TEXT) => {
-                fault.help("each value must be one string; put commas between several names: \"a,b\"")
+                error.help("each value must be one string; put commas between several names: \"a,b\"")
             }
             (Type::Text(_), Type::List(_)) => {
-                fault.help("to look for it in the list, write: \"name\" in list")
+                error.help("to look for it in the list, write: \"name\" in list")
             }
-            _ => fault,
+            _ => error,
         }
     }
 }

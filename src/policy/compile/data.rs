@@ -6,9 +6,9 @@ use toml::de::DeValue;
 
 use super::{Compiler, Typed};
 use crate::cluster::Text;
+use crate::policy::diagnostics::{Diagnostic, Errors, Span};
 use crate::policy::document::{self, Item};
-use crate::policy::eval::{Id, Node, Run};
-use crate::policy::faults::{Fault, Findings, Span};
+use crate::policy::eval::{Extent, Id, Node};
 use crate::policy::value::{Constant, Type, Value, Words};
 
 impl Compiler<'_> {
@@ -19,7 +19,7 @@ impl Compiler<'_> {
             Constant::Text(text) => {
                 let start = self.program.texts.len() as u32;
                 self.program.texts.push_str(&text);
-                Node::Text(Run { start, end: self.program.texts.len() as u32 })
+                Node::Text(Extent { start, end: self.program.texts.len() as u32 })
             }
             other => {
                 self.program.constants.push(other);
@@ -59,7 +59,7 @@ impl Compiler<'_> {
 
     /// A TOML value as it stands: its strings are not templates.
     pub(super) fn data(&mut self, item: &Item) -> Option<Typed> {
-        data(item, &mut self.findings).map(|(constant, ty)| self.constant(constant, ty))
+        data(item, &mut self.errors).map(|(constant, ty)| self.constant(constant, ty))
     }
 
     pub(super) fn list_literal(&mut self, items: &[IdedExpr], at: &IdedExpr) -> Option<Typed> {
@@ -72,7 +72,7 @@ impl Compiler<'_> {
         Some(match items.iter().map(|item| self.known(item.id)).collect() {
             Some(constants) => self.constant(Constant::List(constants), Type::list(ty)),
             None => {
-                let items = self.run(items.iter().map(|item| item.id));
+                let items = self.extent(items.iter().map(|item| item.id));
                 self.push(Node::List(items), Type::list(ty))
             }
         })
@@ -101,7 +101,7 @@ impl Compiler<'_> {
             None => {
                 let ids: Vec<Id> =
                     entries.iter().flat_map(|(key, value)| [self.string(key).id, value.id]).collect();
-                let entries = self.run(ids);
+                let entries = self.extent(ids);
                 self.push(Node::Map(entries), ty)
             }
         }
@@ -116,13 +116,13 @@ impl Compiler<'_> {
         }
     }
 
-    /// Notes the names in `other`, if it is constant, as partitions or models when `ty` is that.
+    /// Notes the names in `other`, if it is constant, as partitions or types when `ty` is that.
     pub fn mention(&mut self, ty: &Type, other: Id) {
         let Some(constant) = self.known(other) else { return };
         let names = match ty {
             Type::List(item) => return self.mention(item, other),
             Type::Text(Words::Partition) => &mut self.mentions.partitions,
-            Type::Text(Words::Model) => &mut self.mentions.gpu_types,
+            Type::Text(Words::GpuType) => &mut self.mentions.gpu_types,
             _ => return,
         };
         let texts = std::iter::once(constant.value()).chain(constant.value().items().take(1000));
@@ -155,29 +155,30 @@ fn in_lower_case(constant: &Constant) -> Option<Constant> {
     })
 }
 
-fn data(item: &Item, findings: &mut Findings) -> Option<(Constant, Type)> {
+fn data(item: &Item, errors: &mut Errors) -> Option<(Constant, Type)> {
     match item.get_ref() {
         DeValue::String(text) => Some((Constant::Text(text.as_ref().into()), Type::written(text))),
         DeValue::Boolean(truth) => Some((Constant::Bool(*truth), Type::Bool)),
-        DeValue::Integer(_) => Some((Constant::Int(findings.keep(document::integer(item))?), Type::Int)),
+        DeValue::Integer(_) => Some((Constant::Int(errors.keep(document::integer(item))?), Type::Int)),
         DeValue::Float(number) => match number.as_str().parse() {
             Ok(number) if f64::is_finite(number) => Some((Constant::Real(number), Type::Real)),
-            _ => findings.add(Fault::new(item.span(), "expected a finite number")),
+            _ => errors.add(Diagnostic::new(item.span(), "expected a finite number")),
         },
-        DeValue::Datetime(_) => findings.add(
-            Fault::new(item.span(), "TOML reads this as a date or a time of day").help("put it in quotes"),
+        DeValue::Datetime(_) => errors.add(
+            Diagnostic::new(item.span(), "TOML reads this as a date or a time of day")
+                .help("put it in quotes"),
         ),
         DeValue::Array(items) => {
-            let items: Vec<_> = items.iter().map(|item| data(item, findings)).collect();
+            let items: Vec<_> = items.iter().map(|item| data(item, errors)).collect();
             let (constants, types): (Vec<_>, Vec<_>) = items.into_iter().collect::<Option<_>>()?;
-            let mixed = || Fault::new(item.span(), "the items of a list must be of one type");
-            let ty = findings.keep(Type::join_all(&types).ok_or_else(mixed))?;
+            let mixed = || Diagnostic::new(item.span(), "the items of a list must be of one type");
+            let ty = errors.keep(Type::join_all(&types).ok_or_else(mixed))?;
             Some((Constant::List(constants.into()), Type::list(ty)))
         }
         DeValue::Table(_) => {
-            let entries = findings.keep(document::entries(item))?;
+            let entries = errors.keep(document::entries(item))?;
             let entries: Vec<_> =
-                entries.iter().map(|entry| (Text::from(entry.key), data(entry.item, findings))).collect();
+                entries.iter().map(|entry| (Text::from(entry.key), data(entry.item, errors))).collect();
             let split = |(key, value): (Text, Option<(Constant, Type)>)| {
                 value.map(|(constant, ty)| ((key.clone(), constant), (key, ty)))
             };

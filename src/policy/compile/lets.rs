@@ -1,25 +1,20 @@
 //! `[tables]` and `[let]`.
 
+use super::compiler::{Compiler, Let, Shared};
 use super::names::ROOTS;
-use super::{Compiler, Shared};
+use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::document::{self, Item};
 use crate::policy::facts::View;
-use crate::policy::faults::{Fault, Span};
 
 const RESERVED: [&str; 5] = ["with", "in", "true", "false", "null"];
 
-pub enum Let {
-    UnderWay,
-    Done(Option<Shared>),
-}
-
-fn check_let_name(name: &str, span: Span) -> Result<(), Fault> {
+fn check_let_name(name: &str, span: Span) -> Result<(), Diagnostic> {
     if ROOTS.contains(&name) || RESERVED.contains(&name) {
-        return Err(Fault::new(span, format!("the name `{name}` is taken")).help("choose another"));
+        return Err(Diagnostic::new(span, format!("the name `{name}` is taken")).help("choose another"));
     }
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if !is_word || !name.starts_with(|c: char| !c.is_ascii_digit()) {
-        return Err(Fault::new(span, "a name is made of letters, digits and _").help("write _ for -"));
+        return Err(Diagnostic::new(span, "a name is made of letters, digits and _").help("write _ for -"));
     }
     Ok(())
 }
@@ -28,13 +23,13 @@ impl<'d> Compiler<'d> {
     /// Reads `[tables]` and `[let]`. Every named value is checked, used or not.
     pub fn define(&mut self, tables: Option<&Item>, lets: Option<&'d Item<'d>>) {
         self.tables = match tables {
-            Some(tables) => self.findings.keep(document::entries(tables)).and_then(|_| self.data(tables)),
+            Some(tables) => self.errors.keep(document::entries(tables)).and_then(|_| self.data(tables)),
             None => Some(self.table(vec![])),
         };
-        let lets = lets.and_then(|lets| self.findings.keep(document::entries(lets))).unwrap_or_default();
+        let lets = lets.and_then(|lets| self.errors.keep(document::entries(lets))).unwrap_or_default();
         self.lets = lets.iter().map(|entry| (entry.key, entry.item)).collect();
         for entry in lets {
-            self.findings.keep(check_let_name(entry.key, entry.span));
+            self.errors.keep(check_let_name(entry.key, entry.span));
             self.named(entry.key, entry.item, View::Job);
         }
     }
@@ -43,7 +38,7 @@ impl<'d> Compiler<'d> {
         match self.compiled.get(&(name, view)) {
             Some(Let::Done(shared)) => return shared.clone(),
             Some(Let::UnderWay) => {
-                return self.findings.add(Fault::new(item.span(), format!("`{name}` needs itself")));
+                return self.errors.add(Diagnostic::new(item.span(), format!("`{name}` needs itself")));
             }
             None => self.compiled.insert((name, view), Let::UnderWay),
         };

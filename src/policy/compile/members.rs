@@ -4,23 +4,23 @@ use cel::IdedExpr;
 use cel::common::ast::Expr;
 
 use super::{Compiler, Typed, syntax};
+use crate::policy::diagnostics::Diagnostic;
 use crate::policy::eval::{Function, Node};
-use crate::policy::facts::{self, Name, Source};
-use crate::policy::faults::Fault;
+use crate::policy::names::{self, Name, Source};
 use crate::policy::value::{Columns, Constant, Type};
 
 impl Compiler<'_> {
     pub(super) fn member(&mut self, of: &Typed, field: &str, at: &IdedExpr) -> Option<Typed> {
         match &of.ty {
-            Type::Partition | Type::Shape => match facts::find(&format!("{}.{field}", of.ty)) {
+            Type::Partition | Type::Shape => match names::find(&format!("{}.{field}", of.ty)) {
                 Some(Name { source: Source::Member(member), ty, .. }) => {
                     Some(self.push(Node::Member(*member, of.id), ty.clone()))
                 }
-                _ => self.findings.add(Fault::unknown(
+                _ => self.errors.add(Diagnostic::unknown(
                     self.span(at),
                     "field",
                     field,
-                    facts::children(&of.ty.to_string()),
+                    names::children(&of.ty.to_string()),
                 )),
             },
             Type::Table(_) | Type::Map(_) => {
@@ -66,7 +66,7 @@ impl Compiler<'_> {
 
     pub(super) fn column(&mut self, columns: &Columns, key: &str, at: &IdedExpr) -> Option<(Type, bool)> {
         let found = columns.get(key).map(|(ty, everywhere)| (ty.clone(), everywhere));
-        found.or_else(|| self.findings.add(Fault::unknown(self.span(at), "key", key, columns.names())))
+        found.or_else(|| self.errors.add(Diagnostic::unknown(self.span(at), "key", key, columns.names())))
     }
 
     /// The type of a map's values.

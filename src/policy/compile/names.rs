@@ -4,9 +4,10 @@ use cel::IdedExpr;
 use cel::common::ast::Expr;
 
 use super::{Compiler, Shared, Typed, syntax};
+use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::eval::{Function, Id, Node, Relation};
-use crate::policy::facts::{self, Fact, Measure, Name, Source, View};
-use crate::policy::faults::{Fault, Span};
+use crate::policy::facts::{self, View};
+use crate::policy::names::{self, Name, Source};
 use crate::policy::value::{Type, Words};
 
 pub const ROOTS: [&str; 8] = ["job", "request", "old", "update", "user", "partition", "cluster", "tables"];
@@ -19,10 +20,10 @@ pub enum Operand {
 
 pub struct Group {
     view: View,
-    /// As [`facts::find`] knows it.
+    /// As [`names::find`] knows it.
     path: String,
-    /// The model in `job.gpus.by_type[model]`.
-    model: Option<Id>,
+    /// The type in `job.gpus.by_type[type]`.
+    gpu_type: Option<Id>,
 }
 
 impl From<Typed> for Operand {
@@ -39,7 +40,8 @@ impl Compiler<'_> {
             self.frame.local_reads += 1;
             return Some(self.push(local.0, local.1).into());
         }
-        let group = |view, path: &str| Some(Operand::Group(Group { view, path: path.into(), model: None }));
+        let group =
+            |view, path: &str| Some(Operand::Group(Group { view, path: path.into(), gpu_type: None }));
         match name {
             "job" => group(self.frame.view, "job"),
             "request" => group(View::Request, "job"),
@@ -49,7 +51,7 @@ impl Compiler<'_> {
             }
             "update" | "user" | "cluster" => group(self.frame.view, name),
             "with" if self.preset.is_some() => group(View::Job, name),
-            "partition" => Some(self.fact(facts::find(name)?, self.frame.view, None)?.into()),
+            "partition" => Some(self.fact(names::find(name)?, self.frame.view, None)?.into()),
             "tables" => self.tables.clone().map(Into::into),
             _ => match self.lets.get_key_value(name) {
                 Some((&name, &item)) => {
@@ -65,14 +67,14 @@ impl Compiler<'_> {
         let mut known: Vec<&str> = self.lets.keys().copied().collect();
         known.sort_unstable();
         known.extend(ROOTS.into_iter().chain(self.frame.locals.iter().map(|local| local.0.as_str())));
-        let mut fault = Fault::unknown(self.span(at), "name", name, known);
-        if facts::children("job").contains(&name) {
-            fault = fault.help(format!("did you mean `job.{name}`?"));
-        } else if !fault.help.as_ref().is_some_and(|help| help.starts_with("did")) {
-            fault =
-                fault.help(format!("put a string in quotes (\"{name}\"), or define the name under [let]"));
+        let mut error = Diagnostic::unknown(self.span(at), "name", name, known);
+        if names::children("job").contains(&name) {
+            error = error.help(format!("did you mean `job.{name}`?"));
+        } else if !error.help.as_ref().is_some_and(|help| help.starts_with("did")) {
+            error =
+                error.help(format!("put a string in quotes (\"{name}\"), or define the name under [let]"));
         }
-        self.findings.add(fault)
+        self.errors.add(error)
     }
 
     /// The value of `operand`, which must not be a group.
@@ -103,12 +105,12 @@ impl Compiler<'_> {
                     .map(Into::into);
             }
             _ if fields == ["*"] => {
-                let model = self.string(field);
-                return Some(self.of_type(group, &model));
+                let gpu_type = self.string(field);
+                return Some(self.of_type(group, &gpu_type));
             }
-            _ if !fields.contains(&field) => return self.findings.add(group.unknown(field, self.span(at))),
+            _ if !fields.contains(&field) => return self.errors.add(group.unknown(field, self.span(at))),
             "update.sets" | "update.changes" => {
-                let name = facts::find(&format!("job.{field}"))?;
+                let name = names::find(&format!("job.{field}"))?;
                 self.uses.codes.extend(name.code);
                 let sets = group.path == "update.sets";
                 return Some(
@@ -123,40 +125,40 @@ impl Compiler<'_> {
             _ => {}
         }
         let path = format!("{}.{field}", group.path);
-        match facts::find(&path).and_then(|name| self.fact(name, group.view, group.model)) {
+        match names::find(&path).and_then(|name| self.fact(name, group.view, group.gpu_type)) {
             Some(value) => Some(value.into()),
             None => Some(Operand::Group(Group { path, ..group })),
         }
     }
 
     /// `None` for a name that is a group.
-    fn fact(&mut self, name: &Name, view: View, model: Option<Id>) -> Option<Typed> {
+    fn fact(&mut self, name: &Name, view: View, gpu_type: Option<Id>) -> Option<Typed> {
         let node = match name.source {
-            Source::Fact(fact) => Node::Fact(view, fact),
-            Source::OfType(measure) => Node::GpusOfType(view, measure, model?),
+            Source::Fact(read) => Node::Fact(view, read),
+            Source::OfType(measure) => Node::GpusOfType(view, measure, gpu_type?),
             Source::Member(_) | Source::Group => return None,
         };
-        self.needs_identity |= matches!(name.source, Source::Fact(fact) if fact.needs_identity());
+        self.needs_identity |= name.needs_identity;
         self.uses.codes.extend(name.code);
         Some(self.push(node, name.ty.clone()))
     }
 
-    fn of_type(&mut self, group: Group, model: &Typed) -> Operand {
-        self.mention(&Type::Text(Words::Model), model.id);
-        Operand::Group(Group { path: group.path + ".*", model: Some(model.id), ..group })
+    fn of_type(&mut self, group: Group, gpu_type: &Typed) -> Operand {
+        self.mention(&Type::Text(Words::GpuType), gpu_type.id);
+        Operand::Group(Group { path: group.path + ".*", gpu_type: Some(gpu_type.id), ..group })
     }
 
     /// Whether the job as the update asks for it differs from the old one in `name`.
     fn changes(&mut self, name: &Name) -> Typed {
-        let facts = match name.source {
-            Source::Fact(Fact::Partition) => vec![Fact::Partitions],
-            Source::Fact(fact) => vec![fact],
-            _ => vec![Fact::Gpus(Measure::Asked), Fact::GpusPerNode(Measure::Asked), Fact::GpuTypes],
+        let reads: Vec<facts::Read> = match name.source {
+            _ if name.path == "job.partition" => vec![facts::job::partitions],
+            Source::Fact(read) => vec![read],
+            _ => vec![facts::gpus::asked, facts::gpus::asked_per_node, facts::gpus::types],
         };
         let mut same = self.truth(true).id;
-        for fact in facts {
+        for read in reads {
             let sides = [View::Request, View::Old].map(|view| {
-                let value = self.push(Node::Fact(view, fact), name.ty.clone());
+                let value = self.push(Node::Fact(view, read), name.ty.clone());
                 self.in_any_order(&value).id
             });
             let equal = self.apply(Function::Compare(Relation::Equal), &sides, Type::Bool);
@@ -178,8 +180,8 @@ impl Compiler<'_> {
         if let Operand::Group(group) = &operand
             && group.fields() == ["*"]
         {
-            let (model, Operand::Group(group)) = (self.key(&index, key)?, operand) else { return None };
-            return Some(self.of_type(group, &model));
+            let (gpu_type, Operand::Group(group)) = (self.key(&index, key)?, operand) else { return None };
+            return Some(self.of_type(group, &gpu_type));
         }
         let mut value = self.settle(operand, of)?;
         if value.ty.is(&Type::Nodes) {
@@ -188,11 +190,12 @@ impl Compiler<'_> {
         let nodes = &self.program.nodes;
         Some(Operand::Value(match &value.ty {
             Type::List(item)
-                if let (Node::Fact(view, Fact::GpuTypes), Node::Int(0)) =
+                if let (Node::Fact(view, read), Node::Int(0)) =
                     (nodes[value.id as usize], nodes[index.id as usize])
-                    && index.ty.is(&Type::Int) =>
+                    && index.ty.is(&Type::Int)
+                    && names::reads("job.gpus.types", read) =>
             {
-                self.push(Node::Fact(view, Fact::FirstGpuType), Type::clone(item))
+                self.push(Node::Fact(view, facts::gpus::first_type), Type::clone(item))
             }
             Type::List(item) => {
                 let position = self.expect(&index, &Type::Int, self.span(key))?;
@@ -230,8 +233,8 @@ impl Compiler<'_> {
                 self.parameter(field, argument).map(|found| self.truth(found.1))
             }
             Operand::Group(group) => {
-                let Some(name) = facts::find(&format!("{}.{field}", group.path)) else {
-                    return self.findings.add(group.unknown(field, self.span(argument)));
+                let Some(name) = names::find(&format!("{}.{field}", group.path)) else {
+                    return self.errors.add(group.unknown(field, self.span(argument)));
                 };
                 if name.fields.is_empty() {
                     return self.fail_with(
@@ -247,16 +250,7 @@ impl Compiler<'_> {
     }
 
     fn given(&mut self, view: View, name: &Name) -> Typed {
-        let node = match name.source {
-            Source::Group => {
-                let asked = self.push(Node::Fact(view, Fact::Gpus(Measure::Asked)), Type::Int);
-                Node::CompareInts(Relation::Greater, asked.id, self.int(0).id)
-            }
-            // Slurm keeps these two options in one field.
-            Source::Fact(Fact::MemoryPerNode) => Node::Fact(view, Fact::GivesMemoryPerNode),
-            Source::Fact(Fact::MemoryPerCpu) => Node::Fact(view, Fact::GivesMemoryPerCpu),
-            _ => Node::Given(view, name.fields),
-        };
+        let node = name.has.map_or(Node::Given(view, name.fields), |read| Node::Fact(view, read));
         self.push(node, Type::Bool)
     }
 
@@ -276,19 +270,19 @@ impl Group {
             "update" => vec!["sets", "changes"],
             "update.sets" | "update.changes" => {
                 let settable = |field: &&str| {
-                    facts::find(&format!("job.{field}")).is_some_and(|name| !name.fields.is_empty())
+                    names::find(&format!("job.{field}")).is_some_and(|name| !name.fields.is_empty())
                 };
-                facts::children("job").into_iter().filter(settable).collect()
+                names::children("job").into_iter().filter(settable).collect()
             }
-            path => facts::children(path),
+            path => names::children(path),
         }
     }
 
-    fn unknown(&self, field: &str, span: Span) -> Fault {
-        let fault = Fault::unknown(span, "field", field, self.fields());
-        match facts::lua_name(field).filter(|_| self.path == "job") {
-            Some(ours) => fault.help(format!("gresgate calls that `{ours}`")),
-            None => fault,
+    fn unknown(&self, field: &str, span: Span) -> Diagnostic {
+        let error = Diagnostic::unknown(span, "field", field, self.fields());
+        match names::lua_name(field).filter(|_| self.path == "job") {
+            Some(ours) => error.help(format!("gresgate calls that `{ours}`")),
+            None => error,
         }
     }
 }

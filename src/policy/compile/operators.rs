@@ -4,8 +4,8 @@ use cel::IdedExpr;
 use cel::common::ast::operators as cel_operator;
 
 use super::{Compiler, Typed};
+use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::eval::{Function, Id, Node, Operator, Relation, Rounding};
-use crate::policy::faults::{Fault, Span};
 use crate::policy::value::{Constant, TEXT, Type, Words};
 
 impl Compiler<'_> {
@@ -113,7 +113,12 @@ impl Compiler<'_> {
             let mut texts =
                 std::iter::once(written.value()).chain(written.value().items()).map(|value| value.text());
             if let Some(word) = texts.find(|text| !text.is_empty() && !words.contains(text)) {
-                return self.findings.add(Fault::unknown(span.clone(), "value", word, words.iter().copied()));
+                return self.errors.add(Diagnostic::unknown(
+                    span.clone(),
+                    "value",
+                    word,
+                    words.iter().copied(),
+                ));
             }
         }
         Some(())
@@ -141,7 +146,7 @@ impl Compiler<'_> {
         let has_order = ty.is_whole() || matches!(ty, Type::Real | Type::Text(_) | Type::Bool | Type::Never);
         has_order
             .then_some(())
-            .or_else(|| self.findings.add(Fault::new(span, format!("values of type {ty} have no order"))))
+            .or_else(|| self.errors.add(Diagnostic::new(span, format!("values of type {ty} have no order"))))
     }
 
     fn member_of(&mut self, item: Typed, of: Typed, at: &IdedExpr) -> Option<Typed> {
@@ -208,9 +213,10 @@ impl Compiler<'_> {
             (Time | Memory, Add | Subtract, _) => return self.expect(&b, &a.ty, span),
             (_, Add | Subtract, Time | Memory) => return self.expect(&a, &b.ty, span),
             _ => {
-                let fault = Fault::new(span, format!("this operator does not take {} and {}", a.ty, b.ty));
+                let error =
+                    Diagnostic::new(span, format!("this operator does not take {} and {}", a.ty, b.ty));
                 let help = "convert with int(...), duration(...), memory(...) or string(...)";
-                return self.findings.add(fault.help(help));
+                return self.errors.add(error.help(help));
             }
         };
         if a.ty.is_whole() && b.ty.is_whole() {

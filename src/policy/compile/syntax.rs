@@ -4,9 +4,9 @@ use cel::IdedExpr;
 use cel::common::ast::{Expr, LiteralValue, operators};
 use cel::parser::ParseError;
 
-use super::{Compiler, MAX_EXPRESSION};
+use super::compiler::{Compiler, MAX_EXPRESSION};
+use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::document::{odd_character, offset_as_written};
-use crate::policy::faults::{Fault, Span};
 
 /// How deep brackets, and chains such as `a + b + c`, may nest in one expression.
 pub const MAX_NESTING: u16 = 32;
@@ -14,11 +14,11 @@ pub const MAX_NESTING: u16 = 32;
 impl Compiler<'_> {
     pub(super) fn parse(&mut self, source: &str) -> Option<IdedExpr> {
         if source.len() > MAX_EXPRESSION {
-            let fault = Fault::new(
+            let error = Diagnostic::new(
                 self.place(0..1),
                 format!("an expression may have at most {MAX_EXPRESSION} bytes"),
             );
-            return self.findings.add(fault.help("move lists to [tables], and parts to [let]"));
+            return self.errors.add(error.help("move lists to [tables], and parts to [let]"));
         }
         // An environment without macros leaves `all` and `has` as calls, which we type ourselves.
         let parser = cel::Env::default().parser().enable_optional_syntax(false);
@@ -28,13 +28,13 @@ impl Compiler<'_> {
                 Some(tree)
             }
             Err(errors) => {
-                let fault = self.syntax_fault(source, errors.errors.first());
-                self.findings.add(fault)
+                let error = self.syntax_fault(source, errors.errors.first());
+                self.errors.add(error)
             }
         }
     }
 
-    fn syntax_fault(&self, source: &str, error: Option<&ParseError>) -> Fault {
+    fn syntax_fault(&self, source: &str, error: Option<&ParseError>) -> Diagnostic {
         let ((line, column), said) = error.map_or(((1, 1), ""), |error| (error.pos, error.msg.as_str()));
         let line_start: usize =
             source.split_inclusive('\n').take(line.max(1) as usize - 1).map(str::len).sum();
@@ -44,8 +44,8 @@ impl Compiler<'_> {
         let token = &rest[..rest.ceil_char_boundary(word.max(1))];
         let span = self.place(before.len()..before.len() + token.len());
         if said.to_lowercase().contains("recursion") || format!("{error:?}").contains("Recursion") {
-            let fault = Fault::new(span, format!("this expression nests over {MAX_NESTING} deep"));
-            return fault.help("give its parts names under [let]");
+            let error = Diagnostic::new(span, format!("this expression nests over {MAX_NESTING} deep"));
+            return error.help("give its parts names under [let]");
         }
         let message = match token.trim() {
             "" if source.trim().is_empty() => "the expression is empty".into(),
@@ -53,7 +53,7 @@ impl Compiler<'_> {
             token if said.starts_with("Syntax error") => format!("unexpected `{token}`"),
             _ => said.into(),
         };
-        Fault {
+        Diagnostic {
             span,
             message,
             help: odd_character(source).or_else(|| Some(advice(before, token, source).into())),

@@ -2,10 +2,10 @@
 
 use toml::de::DeValue;
 
-use super::{Compiler, Frame, Typed};
+use super::compiler::{Compiler, Frame, Typed};
+use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::document::{self, Item, offset_as_written};
 use crate::policy::eval::{Id, Node};
-use crate::policy::faults::{Fault, Span};
 use crate::policy::value::{TEXT, Type, Words};
 
 #[derive(Debug, PartialEq)]
@@ -22,10 +22,10 @@ impl Compiler<'_> {
             value = self.list(vec![value], item.span())?;
         }
         if self.known_text(value.id).is_some() && matches!(wanted, Type::Int | Type::Bool) {
-            let fault = Fault::new(item.span(), format!("expected {wanted}, found string"));
+            let error = Diagnostic::new(item.span(), format!("expected {wanted}, found string"));
             return self
-                .findings
-                .add(fault.help("leave out the quotes, or put an expression in braces: \"{...}\""));
+                .errors
+                .add(error.help("leave out the quotes, or put an expression in braces: \"{...}\""));
         }
         match wanted {
             Type::Text(_) if matches!(value.ty, Type::Int) => Some(self.shown(&value)),
@@ -60,7 +60,7 @@ impl Compiler<'_> {
         match parts.iter().map(|&part| self.known_text(part)).collect::<Option<String>>() {
             Some(text) => self.string(&text),
             None => {
-                let parts = self.run(parts);
+                let parts = self.extent(parts);
                 self.push(Node::Concatenate(parts), TEXT)
             }
         }
@@ -80,7 +80,7 @@ impl Compiler<'_> {
                 self.list(items.into_iter().collect::<Option<_>>()?, item.span())
             }
             DeValue::Table(_) => {
-                let entries = self.findings.keep(document::entries(item))?;
+                let entries = self.errors.keep(document::entries(item))?;
                 let entries = entries.iter().map(|entry| Some((entry.key.into(), self.untyped(entry.item)?)));
                 let entries = entries.collect::<Option<_>>()?;
                 Some(self.table(entries))
@@ -91,14 +91,14 @@ impl Compiler<'_> {
 
     /// Each piece of a template, and whether it is an expression.
     fn parts(&mut self, item: &Item) -> Option<Vec<(Typed, bool)>> {
-        let template = self.findings.keep(document::string(item))?;
+        let template = self.errors.keep(document::string(item))?;
         let pieces = split(template).map_err(|at| {
             let at =
                 item.span().start + offset_as_written(self.text.get(item.span()).unwrap_or_default(), at);
-            Fault::new(at..at + 1, "this brace has no partner")
+            Diagnostic::new(at..at + 1, "this brace has no partner")
                 .help("write {{ or }} for a brace that is plain text")
         });
-        let pieces = self.findings.keep(pieces)?;
+        let pieces = self.errors.keep(pieces)?;
         let compile = |piece| match piece {
             Piece::Plain(text) => Some((self.string(&text), false)),
             Piece::Expression(span) => {

@@ -1,18 +1,18 @@
 //! Arithmetic that fails instead of wrapping.
 
 use super::program::{Operator, Rounding};
-use crate::policy::value::{Evaluated, fault};
+use crate::policy::value::{Evaluated, failure};
 
 pub fn ints(operator: Operator, a: i64, b: i64) -> Evaluated<i64> {
     let result = match operator {
         Operator::Add => a.checked_add(b),
         Operator::Subtract => a.checked_sub(b),
         Operator::Multiply => a.checked_mul(b),
-        Operator::Divide(_) | Operator::Remainder if b == 0 => return Err(fault("it divides by zero")),
+        Operator::Divide(_) | Operator::Remainder if b == 0 => return Err(failure("it divides by zero")),
         Operator::Divide(rounding) => divide(a, b, rounding),
         Operator::Remainder => a.checked_rem(b),
     };
-    result.ok_or_else(|| fault("a number is too large"))
+    result.ok_or_else(|| failure("a number is too large"))
 }
 
 fn divide(a: i64, b: i64, rounding: Rounding) -> Option<i64> {
@@ -32,11 +32,11 @@ pub fn reals(operator: Operator, a: f64, b: f64) -> Evaluated<f64> {
         Operator::Add => a + b,
         Operator::Subtract => a - b,
         Operator::Multiply => a * b,
-        Operator::Divide(_) | Operator::Remainder if b == 0.0 => return Err(fault("it divides by zero")),
+        Operator::Divide(_) | Operator::Remainder if b == 0.0 => return Err(failure("it divides by zero")),
         Operator::Divide(_) => a / b,
         Operator::Remainder => a % b,
     };
-    Some(result).filter(|result| result.is_finite()).ok_or_else(|| fault("a number is too large"))
+    Some(result).filter(|result| result.is_finite()).ok_or_else(|| failure("a number is too large"))
 }
 
 pub fn round(number: f64, rounding: Rounding) -> Evaluated<i64> {
@@ -46,7 +46,7 @@ pub fn round(number: f64, rounding: Rounding) -> Evaluated<i64> {
         Rounding::Up => number.ceil(),
         Rounding::Nearest => number.round(),
     };
-    if whole.abs() < i64::MAX as f64 { Ok(whole as i64) } else { Err(fault("a number is too large")) }
+    if whole.abs() < i64::MAX as f64 { Ok(whole as i64) } else { Err(failure("a number is too large")) }
 }
 
 #[cfg(test)]

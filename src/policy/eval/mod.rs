@@ -6,11 +6,11 @@ mod program;
 
 use std::fmt;
 
-pub use functions::{Function, nodes};
-pub use program::{Capture, Id, Loop, Node, Operator, Program, Relation, Rounding, Run};
+pub use functions::nodes;
+pub use program::{Capture, Extent, Function, Id, Loop, Node, Operator, Program, Relation, Rounding};
 
 use super::facts::Scope;
-use super::value::{Evaluated, Halt, Value, Workspace};
+use super::value::{EvalContext, Evaluated, Value};
 use crate::printable;
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ struct Local<'a, 'l> {
     outer: Option<&'l Local<'a, 'l>>,
 }
 
-// `test`, `int` and `text` are short cuts through `value` for the nodes that most rules consist of.
+// Types were checked at load, so `test`, `int` and `text` are asked only of nodes of their type.
 impl<'a, 'l> Evaluator<'a, 'l> {
     pub fn new(program: &'a Program, scope: &'l Scope<'a>) -> Self {
         Self { program, scope, locals: None }
@@ -41,18 +41,15 @@ impl<'a, 'l> Evaluator<'a, 'l> {
             Node::Or(a, b) => self.either(true, a, b)?,
             Node::CompareInts(relation, a, b) => relation.holds(self.int(a)?.cmp(&self.int(b)?)),
             Node::SameText(a, b) => self.text(a)? == self.text(b)?,
-            Node::Fact(view, fact) => self.scope.read(view, fact)?.truth(),
+            Node::Fact(view, read) => read(self.scope, view)?.truth(),
             _ => self.value(id)?.truth(),
         })
     }
 
     pub fn int(&self, id: Id) -> Evaluated<i64> {
-        if let Node::Int(number) = self.node(id) { Ok(number) } else { self.work_out(id) }
-    }
-
-    fn work_out(&self, id: Id) -> Evaluated<i64> {
         match self.node(id) {
-            Node::Fact(view, fact) => self.scope.read(view, fact).map(Value::int),
+            Node::Int(number) => Ok(number),
+            Node::Fact(view, read) => read(self.scope, view).map(Value::int),
             Node::Arithmetic(operator, a, b) => arithmetic::ints(operator, self.int(a)?, self.int(b)?),
             _ => self.value(id).map(Value::int),
         }
@@ -61,14 +58,14 @@ impl<'a, 'l> Evaluator<'a, 'l> {
     pub fn text(&self, id: Id) -> Evaluated<&'a str> {
         match self.node(id) {
             Node::Text(run) => Ok(&self.program.texts[run.range()]),
-            Node::Fact(view, fact) => self.scope.read(view, fact).map(Value::text),
+            Node::Fact(view, read) => read(self.scope, view).map(Value::text),
             Node::If(condition, yes, no) => self.text(if self.test(condition)? { yes } else { no }),
             _ => self.value(id).map(Value::text),
         }
     }
 
     pub fn value(&self, id: Id) -> Evaluated<Value<'a>> {
-        let (scope, workspace) = (self.scope, self.scope.workspace);
+        let (scope, context) = (self.scope, self.scope.context);
         Ok(match self.node(id) {
             Node::Bool(_)
             | Node::Given(..)
@@ -84,19 +81,21 @@ impl<'a, 'l> Evaluator<'a, 'l> {
                 let mut locals = std::iter::successors(self.locals, |local| local.outer);
                 locals.nth(depth as usize).map_or(Value::Bool(false), |local| local.value)
             }
-            Node::Fact(view, fact) => scope.read(view, fact)?,
-            Node::GpusOfType(view, measure, model) => scope.gpus_of_type(view, measure, self.text(model)?)?,
+            Node::Fact(view, read) => read(scope, view)?,
+            Node::GpusOfType(view, measure, gpu_type) => {
+                scope.gpus_of_type(view, measure, self.text(gpu_type)?)?
+            }
             Node::Member(member, of) => scope.member(member, self.value(of)?)?,
             Node::UpdateSets(fields) => Value::Bool(scope.update_sets(fields)),
             Node::If(condition, yes, no) => self.value(if self.test(condition)? { yes } else { no })?,
             Node::Call(function, operands) => self.call(function, operands)?,
             Node::List(items) => {
-                Value::List(workspace.slice(self.operands(items).iter().map(|&id| self.value(id)))?)
+                Value::List(context.slice(self.operands(items).iter().map(|&id| self.value(id)))?)
             }
             Node::Map(entries) => self.map(entries)?,
             Node::Concatenate(parts) => Value::Text(self.concatenate(parts)?),
             Node::Show(operand, ty) => Value::Text(self.show(operand, ty)?),
-            Node::Printable(operand) => Value::Text(workspace.text(&printable(self.text(operand)?))?),
+            Node::Printable(operand) => Value::Text(context.text(&printable(self.text(operand)?))?),
             Node::Match(capture, operand, pattern) => self.find(capture, operand, pattern)?,
             Node::Loop { kind, over, body, steps } => self.repeat(kind, self.value(over)?, body, steps)?,
         })
@@ -106,7 +105,7 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         self.program.nodes[id as usize]
     }
 
-    fn operands(&self, run: Run) -> &'a [Id] {
+    fn operands(&self, run: Extent) -> &'a [Id] {
         &self.program.operands[run.range()]
     }
 
@@ -115,52 +114,48 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         match self.test(a) {
             Ok(truth) if truth == decisive => Ok(decisive),
             Ok(_) => self.test(b),
-            Err(halt) => self.despite(halt, decisive, b),
+            Err(error) => self.test(b).ok().filter(|&truth| truth == decisive).ok_or(error),
         }
     }
 
-    fn despite(&self, halt: Box<Halt>, decisive: bool, other: Id) -> Evaluated<bool> {
-        self.test(other).ok().filter(|&truth| truth == decisive).ok_or(halt)
-    }
-
-    fn call(&self, function: Function, operands: Run) -> Evaluated<Value<'a>> {
+    fn call(&self, function: Function, operands: Extent) -> Evaluated<Value<'a>> {
         let mut values = [Value::Bool(false); 3];
         for (value, &id) in values.iter_mut().zip(self.operands(operands)) {
             *value = self.value(id)?;
         }
-        functions::call(function, values, self.scope.workspace)
+        functions::call(function, values, self.scope.context)
     }
 
-    fn map(&self, entries: Run) -> Evaluated<Value<'a>> {
+    fn map(&self, entries: Extent) -> Evaluated<Value<'a>> {
         let entries = self.operands(entries).as_chunks().0.iter();
         self.scope
-            .workspace
+            .context
             .slice(entries.map(|&[key, value]| Ok((self.text(key)?, self.value(value)?))))
             .map(Value::Map)
     }
 
-    fn concatenate(&self, parts: Run) -> Evaluated<&'a str> {
-        let workspace = self.scope.workspace;
-        let mut text = bumpalo::collections::String::new_in(&workspace.arena);
+    fn concatenate(&self, parts: Extent) -> Evaluated<&'a str> {
+        let context = self.scope.context;
+        let mut text = bumpalo::collections::String::new_in(&context.arena);
         for &part in self.operands(parts) {
             let part = self.text(part)?;
-            workspace.charge_text(part.len())?;
+            context.charge_text(part.len())?;
             text.push_str(part);
         }
         Ok(text.into_bump_str())
     }
 
     fn show(&self, operand: Id, ty: u32) -> Evaluated<&'a str> {
-        let (value, workspace) = (self.value(operand)?, self.scope.workspace);
-        let mut shown = Charged { text: String::new(), workspace };
+        let (value, context) = (self.value(operand)?, self.scope.context);
+        let mut shown = Charged { text: String::new(), context };
         // Writing fails only when the steps have run out, which the next line reports.
         let _ = value.show(&self.program.types[ty as usize], &mut shown);
-        workspace.text(&shown.text)
+        context.text(&shown.text)
     }
 
     fn find(&self, capture: Capture, operand: Id, pattern: u32) -> Evaluated<Value<'a>> {
         let (text, pattern) = (self.text(operand)?, &self.program.patterns[pattern as usize]);
-        self.scope.workspace.charge(text.len())?;
+        self.scope.context.charge(text.len())?;
         let part = |group: Option<regex::Match<'a>>| Value::Text(group.map_or("", |group| group.as_str()));
         match capture {
             Capture::None => Ok(Value::Bool(pattern.is_match(text))),
@@ -170,7 +165,7 @@ impl<'a, 'l> Evaluator<'a, 'l> {
             Capture::All => {
                 let groups = pattern.captures(text);
                 Value::list(
-                    self.scope.workspace,
+                    self.scope.context,
                     groups.iter().flat_map(|groups| groups.iter().skip(1).map(part)),
                 )
             }
@@ -178,11 +173,11 @@ impl<'a, 'l> Evaluator<'a, 'l> {
     }
 
     fn repeat(&self, kind: Loop, over: Value<'a>, body: Id, steps: u32) -> Evaluated<Value<'a>> {
-        let workspace = self.scope.workspace;
-        let mut kept = bumpalo::collections::Vec::new_in(&workspace.arena);
+        let context = self.scope.context;
+        let mut kept = bumpalo::collections::Vec::new_in(&context.arena);
         let mut failure = None;
         for value in over.items() {
-            workspace.charge(steps as usize)?;
+            context.charge(steps as usize)?;
             let local = Local { value, outer: self.locals };
             match (kind, Evaluator { locals: Some(&local), ..*self }.value(body)) {
                 (Loop::All, Ok(Value::Bool(false))) => return Ok(Value::Bool(false)),
@@ -203,12 +198,12 @@ impl<'a, 'l> Evaluator<'a, 'l> {
 /// Text whose every piece costs steps: lists that share items can be far longer shown than held.
 struct Charged<'a> {
     text: String,
-    workspace: &'a Workspace,
+    context: &'a EvalContext,
 }
 
 impl fmt::Write for Charged<'_> {
     fn write_str(&mut self, piece: &str) -> fmt::Result {
-        self.workspace.charge_text(8 + piece.len()).map_err(|_| fmt::Error)?;
+        self.context.charge_text(8 + piece.len()).map_err(|_| fmt::Error)?;
         self.text.write_str(piece)
     }
 }

@@ -1,13 +1,9 @@
 //! Compiled expressions.
-//!
-//! All of a policy's nodes lie in one array. The hook runs with cold caches, so the time that it
-//! takes follows the memory that it touches.
 
 use regex::Regex;
 
-use super::functions::Function;
 use crate::job::Fields;
-use crate::policy::facts::{Fact, Measure, Member, View};
+use crate::policy::facts::{Measure, Member, Read, View};
 use crate::policy::value::{Constant, Type};
 
 /// A node's place in [`Program::nodes`].
@@ -26,7 +22,7 @@ pub struct Program {
 
 /// A run of [`Program::operands`] or [`Program::texts`].
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct Extent {
     pub start: u32,
     pub end: u32,
 }
@@ -35,12 +31,12 @@ pub struct Run {
 pub enum Node {
     Bool(bool),
     Int(i64),
-    Text(Run),
+    Text(Extent),
     Constant(u32),
     /// A loop's variable, counted from the innermost loop.
     Local(u32),
 
-    Fact(View, Fact),
+    Fact(View, Read),
     GpusOfType(View, Measure, Id),
     Member(Member, Id),
     /// The job has a value of its own in one of these.
@@ -55,11 +51,11 @@ pub enum Node {
     SameText(Id, Id),
     Arithmetic(Operator, Id, Id),
 
-    Call(Function, Run),
-    List(Run),
+    Call(Function, Extent),
+    List(Extent),
     /// Keys and values by turns.
-    Map(Run),
-    Concatenate(Run),
+    Map(Extent),
+    Concatenate(Extent),
     /// A value as text, with the place of its type.
     Show(Id, u32),
     /// A string that must not steer a terminal or forge a line.
@@ -71,6 +67,51 @@ pub enum Node {
         body: Id,
         steps: u32,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Function {
+    Compare(Relation),
+    Reals(Operator),
+    Round(Rounding),
+    ParseInt,
+    ParseReal,
+    ParseTime,
+    ParseMemory,
+
+    Characters,
+    Contains,
+    StartsWith,
+    EndsWith,
+    Lower,
+    Upper,
+    Trim,
+    Replace,
+    Split,
+    Join,
+
+    Size,
+    Item,
+    InList,
+    Append,
+    Intersects,
+    Distinct,
+    Sort,
+    Sum,
+    Min,
+    Max,
+
+    /// Its third operand names the map, for the error.
+    Lookup,
+    LookupOr,
+    InMap,
+    Keys,
+    Values,
+
+    NodeCount,
+    InNodes,
+    Expand,
+    Fold,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,7 +168,7 @@ impl Relation {
     }
 }
 
-impl Run {
+impl Extent {
     pub fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }

@@ -5,10 +5,9 @@ use std::cell::{Cell, OnceCell, RefCell};
 use enumset::enum_set;
 use smallvec::SmallVec;
 
-use super::View;
 use crate::cluster::{Cluster, Partition, Text};
 use crate::job::{Asked, Demand, Field, Fields, Job, Owner, Submission, Unreadable};
-use crate::policy::value::{Evaluated, Halt, Workspace, fault};
+use crate::policy::value::{EvalContext, EvalError, Evaluated, Value, failure};
 
 /// The fields that no count but that of memory depends on.
 const UNCOUNTED: Fields = enum_set!(
@@ -23,9 +22,24 @@ const UNCOUNTED: Fields = enum_set!(
         | Field::MemoryPerGpu
 );
 
+/// Which job a fact is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum View {
+    /// With the rewrites so far.
+    #[default]
+    Job,
+    /// Before any rewrite.
+    Request,
+    /// Before the update.
+    Old,
+}
+
+/// Reads one fact.
+pub type Read = for<'a> fn(&Scope<'a>, View) -> Evaluated<Value<'a>>;
+
 /// What stays the same through one decision.
 #[derive(Clone, Copy)]
-pub struct Case<'a> {
+pub struct Inputs<'a> {
     pub cluster: Option<&'a Cluster>,
     pub submission: &'a Submission,
     pub owner: &'a dyn Owner,
@@ -47,12 +61,8 @@ impl Counts {
     pub fn follow(&mut self, job: &Job, changed: Fields) {
         match self.job.get_mut() {
             Some(Ok(asked)) if changed.is_subset(UNCOUNTED) => asked.memory = asked.count_memory(job),
-            _ => self.forget(),
+            _ => drop(self.job.take()),
         }
-    }
-
-    fn forget(&mut self) {
-        self.job.take();
     }
 }
 
@@ -65,20 +75,20 @@ pub struct Place<'a> {
 
 impl<'a> Place<'a> {
     /// The partitions in which `job` can start, each once.
-    pub fn all(job: &'a Job, cluster: Option<&'a Cluster>, workspace: &Workspace) -> Evaluated<Places<'a>> {
+    pub fn all(job: &'a Job, cluster: Option<&'a Cluster>, context: &EvalContext) -> Evaluated<Places<'a>> {
         let found = |cluster: &'a Cluster, partition| {
             let partition = cluster.destination(partition);
             Place { name: &partition.name, partition: Some(partition) }
         };
         let mut places = Places::new();
         if job.partitions.is_none() {
-            let cluster = cluster.ok_or(Halt::NotYetKnown)?;
+            let cluster = cluster.ok_or(EvalError::NotYetKnown)?;
             places.extend(
                 cluster.partition_for(job.reservation.as_deref()).map(|default| found(cluster, default)),
             );
         }
         for name in job.partition_names() {
-            workspace.charge(1 + places.len())?;
+            context.charge(1 + places.len())?;
             let known = cluster.and_then(|cluster| Some(found(cluster, cluster.partition(name)?)));
             let place = known.unwrap_or(Place { name, partition: None });
             if places.iter().all(|other| other.name != place.name) {
@@ -98,8 +108,8 @@ struct Turn {
 
 /// What rules see until the next rewrite.
 pub struct Scope<'a> {
-    pub case: Case<'a>,
-    pub workspace: &'a Workspace,
+    pub inputs: Inputs<'a>,
+    pub context: &'a EvalContext,
     job: &'a Job,
     counts: &'a Counts,
     places: OnceCell<Places<'a>>,
@@ -112,11 +122,11 @@ pub struct Scope<'a> {
 pub type Places<'a> = SmallVec<[Place<'a>; 2]>;
 
 impl<'a> Scope<'a> {
-    pub fn new(case: Case<'a>, job: &'a Job, counts: &'a Counts, workspace: &'a Workspace) -> Self {
+    pub fn new(inputs: Inputs<'a>, job: &'a Job, counts: &'a Counts, context: &'a EvalContext) -> Self {
         let (partition, qos) = Default::default();
         Self {
-            case,
-            workspace,
+            inputs,
+            context,
             job,
             counts,
             places: OnceCell::new(),
@@ -136,10 +146,6 @@ impl<'a> Scope<'a> {
 
     /// Moves on to the next partition or QOS, if the rule has shown that it cares which.
     pub fn advance(&self) -> bool {
-        (self.partition.asked.get() || self.qos.asked.get()) && self.advance_turns()
-    }
-
-    fn advance_turns(&self) -> bool {
         let next = |turn: &Turn| turn.at.get() + 1;
         if self.qos.asked.get()
             && next(&self.qos) < self.job.qos.as_deref().unwrap_or_default().split(',').count()
@@ -159,12 +165,12 @@ impl<'a> Scope<'a> {
     /// The steps of walking the lists that any turn may walk again. The user chose their lengths.
     pub fn steps_of_a_turn(&self) -> usize {
         let qos = self.job.qos.as_deref().filter(|_| self.qos.asked.get()).unwrap_or_default();
-        let old = self.case.submission.update.as_ref().map_or(0, |update| steps_to_count(&update.old));
+        let old = self.inputs.submission.update.as_ref().map_or(0, |update| steps_to_count(&update.old));
         qos.len() / 8 + steps_to_count(self.job) + old
     }
 
     pub fn job(&self, view: View) -> &'a Job {
-        let submission = self.case.submission;
+        let submission = self.inputs.submission;
         match (view, &submission.update) {
             (View::Job, _) => self.job,
             (View::Old, Some(update)) => &update.old,
@@ -173,7 +179,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn asked(&self, view: View) -> Evaluated<&'a Asked> {
-        if view == View::Job { self.counted() } else { self.counted_other(view) }.as_ref().map_err(fault)
+        if view == View::Job { self.counted() } else { self.counted_other(view) }.as_ref().map_err(failure)
     }
 
     fn counted_other(&self, view: View) -> &'a Result<Asked, Unreadable> {
@@ -197,25 +203,25 @@ impl<'a> Scope<'a> {
     }
 
     pub fn update_sets(&self, fields: Fields) -> bool {
-        self.case.submission.update.as_ref().is_some_and(|update| !update.sets.is_disjoint(fields))
+        self.inputs.submission.update.as_ref().is_some_and(|update| !update.sets.is_disjoint(fields))
     }
 
     pub fn cluster(&self) -> Evaluated<&'a Cluster> {
-        self.case.cluster.ok_or_else(|| Box::new(Halt::NotYetKnown))
+        self.inputs.cluster.ok_or_else(|| Box::new(EvalError::NotYetKnown))
     }
 
     pub fn places(&self, view: View) -> Evaluated<Places<'a>> {
         if view == View::Job {
             self.own_places().cloned()
         } else {
-            Place::all(self.job(view), self.case.cluster, self.workspace)
+            Place::all(self.job(view), self.inputs.cluster, self.context)
         }
     }
 
     fn own_places(&self) -> Evaluated<&Places<'a>> {
         match self.places.get() {
             Some(places) => Ok(places),
-            None => Place::all(self.job, self.case.cluster, self.workspace)
+            None => Place::all(self.job, self.inputs.cluster, self.context)
                 .map(|places| self.places.get_or_init(|| places)),
         }
     }
@@ -231,7 +237,7 @@ impl<'a> Scope<'a> {
         }
         match place {
             Some(place) => Ok(place),
-            None if self.job(view).has_no_partition_left() => Err(Box::new(Halt::NoPartitionLeft)),
+            None if self.job(view).has_no_partition_left() => Err(Box::new(EvalError::NoPartitionLeft)),
             // The job names none, and the cluster has no default.
             None => Ok(Place { name: "", partition: None }),
         }
@@ -250,6 +256,29 @@ impl<'a> Scope<'a> {
         if self.job(view).has_no_partition_left() { Ok(None) } else { Ok(self.place(view)?.partition) }
     }
 
+    /// A text of the job's that is about to be read from end to end.
+    pub(super) fn walked(&self, field: &'a Option<Text>) -> Evaluated<&'a str> {
+        let text = field.as_deref().unwrap_or_default();
+        self.context.charge_text(text.len()).map(|()| text)
+    }
+
+    /// A map from each name to its counts, combined.
+    pub(super) fn tally(
+        &self,
+        counts: impl Iterator<Item = (&'a str, u64)>,
+        combine: fn(i64, i64) -> i64,
+    ) -> Evaluated<Value<'a>> {
+        let mut map = bumpalo::collections::Vec::<(&str, Value)>::new_in(&self.context.arena);
+        for (name, count) in counts {
+            self.context.charge(1 + map.len())?;
+            match map.iter_mut().find(|entry| entry.0 == name) {
+                Some(entry) => entry.1 = Value::Int(combine(entry.1.int(), Value::count(count).int())),
+                None => map.push((name, Value::count(count))),
+            }
+        }
+        Ok(Value::Map(map.into_bump_slice()))
+    }
+
     /// Reads from what the job can be granted in the partition that is being judged.
     pub fn demand<T>(&self, view: View, read: impl FnOnce(&Demand) -> T) -> Evaluated<T> {
         let (partition, at) = (self.known_partition(view)?, self.partition.at.get());
@@ -260,9 +289,9 @@ impl<'a> Scope<'a> {
         let (job, asked) = (self.job(view), self.asked(view)?);
         let len = |text: &Option<Text>| text.as_ref().map_or(0, Text::len);
         let shapes = partition.map_or(1, |partition| partition.shapes.len());
-        self.workspace
+        self.context
             .charge_text(len(&job.excluded_nodes) + (len(&job.constraint) + len(&job.prefer)) * shapes)?;
-        self.workspace.charge(steps_to_count(job))?;
+        self.context.charge(steps_to_count(job))?;
         let demand = match partition {
             Some(partition) => Demand::of(job, asked, self.cluster()?, partition),
             None => Demand::anywhere(job, asked, None),

@@ -3,31 +3,56 @@
 use std::collections::BTreeSet;
 
 use super::job::minutes;
-use super::{Fact, Member, Scope, View};
+use super::scope::{Scope, View};
 use crate::cluster::{Shape, TimeLimit};
-use crate::policy::value::{Evaluated, Halt, Value};
+use crate::policy::value::{EvalError, Evaluated, Value};
+
+/// A field of a partition or a shape. A partition's hardware is that of all its shapes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Member {
+    Name,
+    IsDefault,
+    Exclusive,
+    MaxTime,
+    DefaultTime,
+    Shapes,
+    Partitions,
+    Nodes,
+    NodeCount,
+    Cpus,
+    Sockets,
+    Memory,
+    Gpus,
+    GpusByType,
+    GpuTypes,
+    Features,
+}
+
+pub fn partition<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    scope.cluster()?;
+    let place = scope.place(view)?;
+    Ok(Value::Partition(place.partition.ok_or_else(|| EvalError::NoSuchPartition(place.name.into()))?))
+}
+
+pub fn name<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Text(&scope.cluster()?.name))
+}
+
+pub fn partitions<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
+    let by_name =
+        scope.cluster()?.partitions.iter().map(|each| Ok((each.name.as_str(), Value::Partition(each))));
+    scope.context.slice(by_name).map(Value::Map)
+}
+
+pub fn default_partition<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Text(scope.cluster()?.default_partition().map_or("", |default| &default.name)))
+}
+
+pub fn shapes<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
+    Value::list(scope.context, scope.cluster()?.shapes.iter().map(Value::Shape))
+}
 
 impl<'a> Scope<'a> {
-    pub(super) fn read_site(&self, view: View, fact: Fact) -> Evaluated<Value<'a>> {
-        let cluster = self.cluster()?;
-        Ok(match fact {
-            Fact::ThisPartition => {
-                let place = self.place(view)?;
-                Value::Partition(place.partition.ok_or_else(|| Halt::NoSuchPartition(place.name.into()))?)
-            }
-            Fact::ClusterPartitions => {
-                let by_name =
-                    cluster.partitions.iter().map(|each| Ok((each.name.as_str(), Value::Partition(each))));
-                Value::Map(self.workspace.slice(by_name)?)
-            }
-            Fact::ClusterShapes => Value::list(self.workspace, cluster.shapes.iter().map(Value::Shape))?,
-            Fact::DefaultPartition => {
-                Value::Text(cluster.default_partition().map_or("", |default| &default.name))
-            }
-            _ => Value::Text(&cluster.name),
-        })
-    }
-
     pub fn member(&self, member: Member, of: Value<'a>) -> Evaluated<Value<'a>> {
         let cluster = self.cluster()?;
         match (member, of) {
@@ -39,17 +64,17 @@ impl<'a> Scope<'a> {
                 Ok(minutes(default.or(partition.max_time).unwrap_or(TimeLimit::Unlimited)))
             }
             (_, Value::Partition(partition)) => {
-                self.workspace.charge(partition.shapes.len())?;
+                self.context.charge(partition.shapes.len())?;
                 self.hardware(member, cluster.shapes_of(partition))
             }
             (Member::Partitions, Value::Shape(shape)) => {
-                self.workspace
+                self.context
                     .charge(cluster.partitions.iter().map(|partition| 1 + partition.shapes.len()).sum())?;
                 let holders = cluster
                     .partitions
                     .iter()
                     .filter(|each| cluster.shapes_of(each).any(|its| std::ptr::eq(its, shape)));
-                Value::list(self.workspace, holders.map(|partition| Value::Text(&partition.name)))
+                Value::list(self.context, holders.map(|partition| Value::Text(&partition.name)))
             }
             (Member::Nodes, Value::Shape(shape)) => Ok(Value::Text(&shape.nodes)),
             (_, Value::Shape(shape)) => self.hardware(member, std::iter::once(shape)),
@@ -59,8 +84,8 @@ impl<'a> Scope<'a> {
 
     /// Of several shapes, the largest amount and every name.
     fn hardware(&self, member: Member, shapes: impl Iterator<Item = &'a Shape>) -> Evaluated<Value<'a>> {
-        let names = |all: BTreeSet<&'a str>| Value::list(self.workspace, all.into_iter().map(Value::Text));
-        let models = |shape: &'a Shape| {
+        let names = |all: BTreeSet<&'a str>| Value::list(self.context, all.into_iter().map(Value::Text));
+        let types = |shape: &'a Shape| {
             shape.gpus.iter().filter_map(|gpus| Some((gpus.model.as_deref()?, gpus.count.into())))
         };
         let amount: fn(&Shape) -> u64 = match member {
@@ -71,16 +96,16 @@ impl<'a> Scope<'a> {
             Member::NodeCount => {
                 return Ok(Value::count(shapes.map(|shape| u64::from(shape.count)).sum::<u64>()));
             }
-            Member::GpusByType => return self.tally(shapes.flat_map(models), i64::saturating_add),
-            Member::GpuTypes => return names(shapes.flat_map(models).map(|(name, _)| name).collect()),
+            Member::GpusByType => return self.tally(shapes.flat_map(types), i64::saturating_add),
+            Member::GpuTypes => return names(shapes.flat_map(types).map(|(name, _)| name).collect()),
             Member::Features => {
                 return names(shapes.flat_map(|shape| &shape.features).map(|name| name.as_str()).collect());
             }
             Member::Nodes => {
                 let lists: Vec<&str> = shapes.map(|shape| shape.nodes.as_str()).collect();
-                return self.workspace.text(&lists.join(",")).map(Value::Text);
+                return self.context.text(&lists.join(",")).map(Value::Text);
             }
-            _ => return Value::list(self.workspace, shapes.map(Value::Shape)),
+            _ => return Value::list(self.context, shapes.map(Value::Shape)),
         };
         Ok(Value::count(shapes.map(amount).max().unwrap_or(0)))
     }

@@ -1,115 +1,75 @@
 //! Rewrites the four TRES lists of a job, and leaves the items that it is not about as they are.
 
-use compact_str::ToCompactString;
 use smallvec::SmallVec;
 
-use super::Action;
-use crate::cluster::Text;
-use crate::gres::{self, Item};
-use crate::job::{Asked, Field, Fields, Job, MAX_MODELS, TRES_LISTS, Unreadable};
-use crate::policy::value::{Evaluated, fault};
+use super::edit::{Action, Edit};
+use crate::gres;
+use crate::job::{Asked, Field, Fields, Job, MAX_TYPES, Resource, TRES_LISTS, TresList, Unreadable};
+use crate::policy::value::{Evaluated, failure};
 
-type Models<'a> = SmallVec<[(Option<&'a str>, u64); 2]>;
+type Gpus = SmallVec<[Resource; 2]>;
 
-fn put(job: &mut Job, field: Field, new: Text) -> Fields {
-    let new = Some(new).filter(|new| !new.is_empty());
-    if *job.tres_mut(field) == new {
-        Fields::empty()
-    } else {
-        job.rewrite(field, |job| *job.tres_mut(field) = new)
-    }
-}
-
-/// `list` with the `models` of the GRES `name` where the first item that is `dropped` was, or else at its end.
-fn replaced<'a>(
-    list: &'a str,
-    dropped: impl Fn(&Item<'a>) -> bool,
-    name: &str,
-    mut models: &[(Option<&str>, u64)],
-) -> Evaluated<Text> {
-    let mut new = Text::default();
-    let mut append = |pieces: &[&str]| {
-        new.push_str(if new.is_empty() { "" } else { "," });
-        pieces.iter().for_each(|piece| new.push_str(piece));
-    };
-    for item in gres::items(list).map(Some).chain([None]) {
-        match item.transpose().map_err(fault)? {
-            Some(item) if !dropped(&item) => append(&[&list[item.span]]),
-            _ => {
-                for (model, count) in std::mem::take(&mut models).iter().filter(|model| model.1 > 0) {
-                    let colon = if model.is_some() { ":" } else { "" };
-                    append(&[
-                        "gres/",
-                        name,
-                        colon,
-                        model.unwrap_or_default(),
-                        ":",
-                        &count.to_compact_string(),
-                    ]);
-                }
-            }
-        }
-    }
-    Ok(new)
-}
-
-/// Gives GPUs another model, in whichever options ask for them. An empty `model` is any model.
-pub fn retype(job: &mut Job, action: &Action, model: &str) -> Evaluated<Fields> {
-    let new = Some(model).filter(|model| !model.is_empty());
-    let concerns = |old: Option<&str>| match action {
+/// Gives GPUs another type, in whichever options ask for them. An empty text is any type.
+pub fn retype(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    let new = Some(edit.text).filter(|name| !name.is_empty());
+    let concerns = |old: Option<&str>| match edit.action {
         Action::Default => old.is_none(),
         Action::Rename(name) => old == Some(name),
         _ => true,
     };
     let (mut changed, mut has_gpus) = (Fields::empty(), false);
     for field in TRES_LISTS {
-        let text = job.tres(field);
-        let mut models = Models::new();
-        for item in gres::items(text) {
-            let item = item.map_err(fault)?;
-            // Slurm skips a count of zero, and of repeats heeds the last.
-            if item.is_gpu() && item.count > 0 {
-                merge(&mut models, item.model, item.count, |_, last| last);
-            }
-            if models.len() > MAX_MODELS {
-                return Err(fault(Unreadable::TooManyModels));
+        let mut old = Gpus::new();
+        // Slurm skips a count of zero, and of repeats heeds the last.
+        for item in checked(job, field)?.iter().filter(|item| item.is_gpu() && item.count > 0) {
+            merge(&mut old, item.kind.as_deref(), item.count, |_, last| last);
+            if old.len() > MAX_TYPES {
+                return Err(failure(Unreadable::TooManyTypes));
             }
         }
-        has_gpus |= !models.is_empty();
-        if models.iter().any(|&(old, _)| concerns(old) && old != new) {
-            let mut merged = Models::new();
-            for &(old, count) in &models {
-                merge(&mut merged, if concerns(old) { new } else { old }, count, u64::saturating_add);
+        has_gpus |= !old.is_empty();
+        if old.iter().any(|item| concerns(item.kind.as_deref()) && item.kind.as_deref() != new) {
+            let mut retyped = Gpus::new();
+            for Resource { kind, count, .. } in &old {
+                let kind = if concerns(kind.as_deref()) { new } else { kind.as_deref() };
+                merge(&mut retyped, kind, *count, u64::saturating_add);
             }
-            let retyped = replaced(text, Item::is_gpu, "gpu", &merged)?;
-            drop((models, merged));
-            changed |= put(job, field, retyped);
+            changed |=
+                job.rewrite(field, |job| TresList::replace(job.tres_mut(field), Resource::is_gpu, retyped));
         }
     }
     if !has_gpus && new.is_some() && concerns(None) {
-        // `--ntasks-per-gpu` has no place for a model, but goes with the total that it implies.
-        let gpus = Asked::of(job).map_err(fault)?.gpus;
-        changed |= ask(job, Field::TresPerJob, new, gpus)?;
+        // `--ntasks-per-gpu` has no place for a type, but goes with the total that it implies.
+        let gpus = Asked::of(job).map_err(failure)?.gpus;
+        changed |= put(job, Field::TresPerJob, Resource::gpus(new, gpus))?;
     }
     Ok(changed)
 }
 
-fn merge<'a>(models: &mut Models<'a>, model: Option<&'a str>, count: u64, combine: fn(u64, u64) -> u64) {
-    match models.iter_mut().find(|known| known.0 == model) {
-        Some(known) => known.1 = combine(known.1, count),
-        None => models.push((model, count)),
+fn merge(gpus: &mut Gpus, kind: Option<&str>, count: u64, combine: fn(u64, u64) -> u64) {
+    match gpus.iter_mut().find(|known| known.kind.as_deref() == kind) {
+        Some(known) => known.count = combine(known.count, count),
+        None => gpus.push(Resource::gpus(kind, count)),
     }
 }
 
-/// Makes `count` GPUs in `field` the job's whole GPU request. It keeps the model that it named.
-pub fn replace(job: &mut Job, field: Field, count: u64) -> Evaluated<Fields> {
-    let asked = Asked::of(job).map_err(fault)?;
+pub fn per_job(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    restate(job, Field::TresPerJob, edit.amount())
+}
+
+pub fn per_node(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    restate(job, Field::TresPerNode, edit.amount())
+}
+
+/// Makes `count` GPUs in `field` the job's whole GPU request. It keeps the type that it named.
+fn restate(job: &mut Job, field: Field, count: u64) -> Evaluated<Fields> {
+    let asked = Asked::of(job).map_err(failure)?;
     let now = if field == Field::TresPerJob { asked.gpus } else { asked.gpus_per_node };
     if now == count && (asked.carrier == Some(field) || count == 0) {
         return Ok(Fields::empty());
     }
-    let model = match asked.models.as_slice() {
-        [_, _, ..] if count > 0 => return Err(fault("it cannot share out GPUs among several models")),
+    let kind = match asked.types.as_slice() {
+        [_, _, ..] if count > 0 => return Err(failure("it cannot share out GPUs among several types")),
         [only] => only.name.as_deref(),
         _ => None,
     };
@@ -119,28 +79,36 @@ pub fn replace(job: &mut Job, field: Field, count: u64) -> Evaluated<Fields> {
         changed |= job.rewrite(Field::TasksPerGpu, |job| job.tasks_per_gpu = None);
     }
     for other in TRES_LISTS {
-        changed |= ask(job, other, model, if other == field { count } else { 0 })?;
+        changed |= put(job, other, Resource::gpus(kind, if other == field { count } else { 0 }))?;
     }
     Ok(changed)
-}
-
-/// Makes these the GPUs of one list.
-fn ask(job: &mut Job, field: Field, model: Option<&str>, count: u64) -> Evaluated<Fields> {
-    let text = replaced(job.tres(field), Item::is_gpu, "gpu", &[(model, count)])?;
-    Ok(put(job, field, text))
 }
 
 /// Adds GRES other than GPUs to `--gres`, in the place of any of their name, or removes them.
-pub fn edit_others(job: &mut Job, action: &Action, items: &str) -> Evaluated<Fields> {
+pub fn other_gres(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    edit.charge_each_item(job.tres_len() + edit.text.len())?;
     let mut changed = Fields::empty();
-    for (item, field) in gres::items(items)
-        .flatten()
-        .flat_map(|item| TRES_LISTS.iter().map(move |field| (item.clone(), field)))
-    {
-        let count = if field == Field::TresPerNode && *action == Action::Add { item.count } else { 0 };
-        let old = job.tres(field);
-        let text = replaced(old, |old| old.name == item.name, item.name, &[(item.model, count)])?;
-        changed |= put(job, field, text);
+    for item in gres::items(edit.text).flatten() {
+        for field in TRES_LISTS {
+            let count =
+                if field == Field::TresPerNode && *edit.action == Action::Add { item.count } else { 0 };
+            changed |= put(job, field, Resource::new(item.name, item.model, count))?;
+        }
     }
     Ok(changed)
+}
+
+/// Makes `item` the only one of its name in a list. With a count of 0 there is none.
+fn put(job: &mut Job, field: Field, item: Resource) -> Evaluated<Fields> {
+    checked(job, field)?;
+    let (mut list, name) = (job.tres(field).cloned(), item.name.clone());
+    TresList::replace(&mut list, |old| old.name == name, (item.count > 0).then_some(item));
+    if job.tres(field) == list.as_ref() {
+        return Ok(Fields::empty());
+    }
+    Ok(job.rewrite(field, |job| *job.tres_mut(field) = list))
+}
+
+fn checked(job: &Job, field: Field) -> Evaluated<&[Resource]> {
+    job.tres(field).map_or(Ok(&[]), |list| list.checked().map_err(failure))
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::Value;
 use crate::cluster::Text;
 
 #[derive(Clone, Debug)]
@@ -35,16 +34,5 @@ impl Constant {
         let mut sorted: Vec<usize> = (0..entries.len()).collect();
         sorted.sort_by_key(|&at| &entries[at].0);
         Self::Table(Arc::new(Table { entries, sorted }))
-    }
-
-    pub fn value(&self) -> Value<'_> {
-        match self {
-            Self::Bool(truth) => Value::Bool(*truth),
-            Self::Int(number) => Value::Int(*number),
-            Self::Real(number) => Value::Real(*number),
-            Self::Text(text) => Value::Text(text),
-            Self::List(items) => Value::FixedList(items),
-            Self::Table(table) => Value::FixedMap(table),
-        }
     }
 }

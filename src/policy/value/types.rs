@@ -38,7 +38,7 @@ pub const TEXT: Type = Type::Text(Words::Any);
 pub enum Words {
     Any,
     Partition,
-    Model,
+    GpuType,
     /// An account, a QOS or a wckey, which Slurm keeps in lower case.
     Lower,
     OneOf(&'static [&'static str]),
@@ -173,7 +173,9 @@ impl Words {
                 *not_time = not_time.take().or_else(|| time.clone());
                 *not_memory = not_memory.take().or_else(|| memory.clone());
             }
-            (Self::Partition, Self::Partition) | (Self::Model, Self::Model) | (Self::Lower, Self::Lower) => {}
+            (Self::Partition, Self::Partition)
+            | (Self::GpuType, Self::GpuType)
+            | (Self::Lower, Self::Lower) => {}
             _ => *self = Self::Any,
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::read::NO_VAL16;
-use super::write::Request;
+use super::write::{self, Absent};
 use crate::job::{Asked, Field, Fields, GRES_FIELDS, Job, Keeps, Update};
 use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text};
@@ -36,9 +36,9 @@ pub unsafe fn amend(
     // Slurm keeps no trace of these, and from libslurm they could add GPUs or drop licences unseen.
     desc.ntasks_per_tres = NO_VAL16;
     desc.bitflags &= !abi::RECOUNT_FLAGS;
-    let mut request = Request { desc, is_update: true };
     let (fields, job) = if update.pending { completed(update, job, changed) } else { (changed, job.clone()) };
-    request.write(&job, fields);
+    // SAFETY: the caller's contract.
+    unsafe { write::fields(desc, &job, fields, Absent::Cleared) };
 
     // Newer releases repeat the CPUs of a task in its TRES.
     let written = if fields.contains(Field::CpusPerTask) { fields | Field::TresPerTask } else { fields };
@@ -58,8 +58,11 @@ pub unsafe fn restore(desc: &mut sys::job_desc_msg_t) {
     // SAFETY: the caller's contract.
     let undo = unsafe { text::read(desc.submit_line) }.and_then(|undo| serde_json::from_str(&undo).ok());
     let Some(Undo { typed, values, added }) = undo else { return };
-    typed.iter().for_each(|field| Request { desc, is_update: true }.write_field(&values, field));
-    added.iter().for_each(|field| Request { desc, is_update: false }.write_field(&Job::default(), field));
+    // SAFETY: the caller's contract.
+    unsafe {
+        typed.iter().for_each(|field| write::field(desc, &values, field, Absent::Cleared));
+        added.iter().for_each(|field| write::field(desc, &Job::default(), field, Absent::LeftOut));
+    }
     if added.contains(Field::MinCpus) {
         desc.min_cpus = sys::NO_VAL;
     }

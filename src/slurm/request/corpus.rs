@@ -5,9 +5,10 @@ use std::ffi::CString;
 use serde_json::Value;
 
 use super::read::{NO_VAL, NO_VAL16, NO_VAL64};
-use super::{submission, tres};
+use super::submission;
 use crate::cluster::{Cluster, Gpus, Partition, Shape};
 use crate::job::{Asked, Bounds, Demand, Job, too_many_nodes};
+use crate::slurm::release::GRES_PREFIX;
 use crate::slurm::sys;
 
 const REQUESTS: &str = include_str!("../../../tests/data/corpus/requests.jsonl");
@@ -45,7 +46,9 @@ fn job(fields: &Value) -> Job {
     let mut strings = Vec::new();
     let mut string = |name: &str| {
         let Some(text) = fields[name].as_str() else { return std::ptr::null_mut() };
-        strings.push(CString::new(tres::spell(text).as_bytes()).unwrap());
+        strings.push(
+            CString::new(text.replace("gres:", "gres/").replace("gres/", GRES_PREFIX).as_bytes()).unwrap(),
+        );
         strings[strings.len() - 1].as_ptr().cast_mut()
     };
     let desc = sys::job_desc_msg_t {

@@ -5,7 +5,6 @@ mod amend;
 mod corpus;
 mod options;
 mod queued;
-mod raw;
 mod read;
 mod tres;
 mod write;
@@ -17,9 +16,7 @@ use std::ffi::c_void;
 
 pub use options::Options;
 pub use queued::listed;
-pub use write::write_back;
 
-use self::raw::{Numbers, Strings};
 use super::{release, sys};
 use crate::job::{Field, Fields, Job, Keeps, Submission, Update};
 
@@ -37,20 +34,30 @@ const KEEPS: Keeps = if release::UPDATES_KEEP_OTHER_TYPES {
 /// Each string of `desc` is null or ends in NUL.
 pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
     // SAFETY: the caller's contract.
-    unsafe { submitted(&Numbers::of(desc), &raw::strings(desc)) }
-}
-
-/// # Safety
-/// Each string is null or ends in NUL.
-unsafe fn submitted(numbers: &Numbers, strings: &Strings) -> Submission {
-    // SAFETY: the caller's contract.
-    let mut job = unsafe { read::from_parts(numbers, strings) };
-    read::mark_derived_tasks(&mut job, numbers);
+    let mut job = unsafe { read::job(desc) };
+    read::mark_derived_tasks(&mut job, desc.bitflags);
     take_all_listed_nodes(&mut job);
     if let Some(component) = job.component {
         job.interactive = whole_job_is_interactive(component, job.interactive);
     }
     Submission { job, update: None, privileged: false }
+}
+
+/// Makes `desc` ask for `job`, which is `judged.job` with the fields `changed`.
+///
+/// Call it for every update that a site's rules accept, even with nothing changed: left alone, Slurm
+/// applies some updates by halves, and the job would not become the one that was judged.
+///
+/// # Safety
+/// `desc` is the request that `judged` was read from, and its strings come from Slurm's allocator.
+pub unsafe fn write_back(desc: &mut sys::job_desc_msg_t, judged: &Submission, job: &Job, changed: Fields) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match &judged.update {
+            Some(update) => amend::amend(desc, &judged.job, update, job, changed),
+            None => write::fields(desc, job, changed, write::Absent::LeftOut),
+        }
+    }
 }
 
 /// Only the first component of a heterogeneous job has the script. The others follow on its thread.
@@ -74,8 +81,8 @@ pub unsafe fn update(desc: &mut sys::job_desc_msg_t, record: *mut c_void) -> Sub
     };
     let named: Fields = Fields::all().iter().filter(|&field| change.has(field)).collect();
     // Slurm does not store a new task ratio, and `write_back` keeps it from using one.
-    update.sets = (named | read::emptied(desc)) - Field::TasksPerGpu;
-    (update.snags, update.keeps) = (read::snags(desc) | update.snags, KEEPS);
+    update.sets = (named | read::strings_given(desc)) - Field::TasksPerGpu;
+    (update.hazards, update.keeps) = (read::hazards(desc) | update.hazards, KEEPS);
     let job = merged(&update, &change);
     Submission { job, update: Some(Box::new(update)), privileged: false }
 }

@@ -31,7 +31,7 @@ impl Options {
             min_nodes: self.get(c"nodes").and_then(|range| number(range.split('-').next()?)),
             tasks: self.get(c"ntasks").as_deref().and_then(number),
             required_nodes: self.hosts().map(Text::from),
-            tres_per_job: gpus(c"gpus").map(Text::from),
+            tres_per_job: gpus(c"gpus").map(Into::into),
             tres_per_node: Some(per_node.join(",").into()),
             ..Job::default()
         }

@@ -6,7 +6,7 @@ use std::ptr::{NonNull, from_mut, null_mut};
 use super::read::{self, CPUS_SET, NO_VAL, NO_VAL16};
 use crate::cluster::Text;
 use crate::gres;
-use crate::job::{Field, Job, Snag, Snags, Update};
+use crate::job::{Field, Job, Update, UpdateHazard, UpdateHazards};
 use crate::slurm::release::abi;
 use crate::slurm::{sys, text, unpack};
 
@@ -27,14 +27,21 @@ pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> Update 
         mark_defaults(&mut old, copy);
         let job_id = abi::job_id(copy);
         let placed = copy.task_dist & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_ARBITRARY;
-        let snags = if placed && change.min_nodes != NO_VAL { Snag::Size.into() } else { Snags::empty() };
+        let hazards = if placed && change.min_nodes != NO_VAL {
+            UpdateHazard::Size.into()
+        } else {
+            UpdateHazards::empty()
+        };
         free(copy);
         let pending = sys::job_alloc_info_ptr(0, record) == sys::ESLURM_JOB_PENDING as i32;
-        Update { job_id, old, pending, snags, ..Update::default() }
+        Update { job_id, old, pending, hazards, ..Update::default() }
     }
 }
 
 /// Adds what the copy lacks. The listing cannot replace it, since it shows guesses for sizes not given.
+///
+/// # Safety
+/// Slurm unpacked `info`.
 unsafe fn complete(job: &mut Job, info: &sys::slurm_job_info_t) {
     // SAFETY: Slurm unpacked `info`.
     let (waiting_tasks, qos) = unsafe { (text::read(info.array_task_str), text::read(info.qos)) };

@@ -1,13 +1,14 @@
 //! Reads a request. Slurm's sentinels stop here.
 
-use std::ffi::c_char;
+use std::any::Any;
+use std::ffi::{c_char, c_void};
 
-use super::raw::{self, Numbers, Slot, Strings};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::job::{Field, Fields, Job, Sharing, Snag, Snags};
+use crate::job::fields::{job_fields, job_properties};
+use crate::job::{Field, Fields, Job, Sharing, TresList, UpdateHazard, UpdateHazards};
 use crate::slurm::release::abi;
-use crate::slurm::{sys, text};
+use crate::slurm::{sys, text as c_text};
 
 pub const NO_VAL: u32 = sys::NO_VAL;
 pub const NO_VAL16: u16 = sys::NO_VAL16 as u16;
@@ -23,93 +24,42 @@ pub const SHARING: [Sharing; 5] =
 /// # Safety
 /// Each string of `desc` is null or ends in NUL.
 pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
+    macro_rules! fields {
+        ($($(#[$_doc:meta])* $member:ident: $_variant:ident($_ty:ty), at $at:ident as $form:ident, option $_option:literal
+            $(=> $_rules:tt)?;)*) => {
+            job_properties!(properties [$($member: $form(desc.$at),)*])
+        };
+    }
+    macro_rules! properties {
+        ([$($fields:tt)*] $($(#[$_doc:meta])* $member:ident: $_ty:ty, at ($($at:ident),*) as $form:ident;)*) => {
+            Job {
+                uid: desc.user_id,
+                gid: desc.group_id,
+                $($fields)*
+                $($member: $form($(desc.$at),*),)*
+                defaulted: Fields::empty(),
+            }
+        };
+    }
     // SAFETY: the caller's contract.
-    unsafe { from_parts(&Numbers::of(desc), &raw::strings(desc)) }
+    unsafe { job_fields!(fields) }
 }
 
-/// # Safety
-/// Each string is null or ends in NUL.
-pub unsafe fn from_parts(desc: &Numbers, strings: &Strings) -> Job {
-    let (mut job, string) = (numbers(desc), |slot| strings[slot as usize]);
-    // SAFETY: the caller's contract.
-    unsafe {
-        copy_all(&mut [
-            (string(Slot::Name), &mut job.name),
-            (string(Slot::Comment), &mut job.comment),
-            (string(Slot::WorkDir), &mut job.work_dir),
-            (string(Slot::Partition), &mut job.partitions),
-            (string(Slot::Account), &mut job.account),
-            (string(Slot::Qos), &mut job.qos),
-            (string(Slot::Reservation), &mut job.reservation),
-            (string(Slot::Features), &mut job.constraint),
-            (string(Slot::Prefer), &mut job.prefer),
-            (string(Slot::Wckey), &mut job.wckey),
-            (string(Slot::Dependency), &mut job.dependency),
-            (string(Slot::Licenses), &mut job.licenses),
-            (string(Slot::ReqNodes), &mut job.required_nodes),
-            (string(Slot::ExcNodes), &mut job.excluded_nodes),
-            (string(Slot::Array), &mut job.array),
-            (string(Slot::TresPerJob), &mut job.tres_per_job),
-            (string(Slot::TresPerNode), &mut job.tres_per_node),
-            (string(Slot::TresPerSocket), &mut job.tres_per_socket),
-            (string(Slot::TresPerTask), &mut job.tres_per_task),
-        ]);
+/// The fields whose string an update has set, be it to the empty string that clears them.
+pub fn strings_given(desc: &sys::job_desc_msg_t) -> Fields {
+    let is_given = |raw: &dyn Any| raw.downcast_ref::<*mut c_char>().is_some_and(|string| !string.is_null());
+    macro_rules! fields {
+        ($($(#[$_doc:meta])* $_member:ident: $variant:ident($_ty:ty), at $at:ident as $_form:ident, option $_option:literal
+            $(=> $_rules:tt)?;)*) => {
+            [$(is_given(&desc.$at).then_some(Field::$variant)),*]
+        };
     }
-    [&mut job.account, &mut job.qos, &mut job.wckey].into_iter().flatten().for_each(lower_case);
-    tres::as_slurm_reads(&mut [
-        &mut job.tres_per_job,
-        &mut job.tres_per_node,
-        &mut job.tres_per_socket,
-        &mut job.tres_per_task,
-    ]);
-    let amounts = [Slot::CpusPerTres, Slot::MemPerTres].map(string);
-    if amounts.iter().any(|list| !list.is_null()) {
-        // SAFETY: the caller's contract.
-        let [cpus, memory] = unsafe { per_gpu(amounts) };
-        (job.cpus_per_gpu, job.memory_per_gpu) =
-            (cpus.map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX)), memory);
-    }
-    job
-}
-
-/// A job without the request's strings.
-fn numbers(desc: &Numbers) -> Job {
-    Job {
-        uid: desc.user_id,
-        gid: desc.group_id,
-        min_nodes: count(desc.min_nodes),
-        max_nodes: count(desc.max_nodes),
-        tasks: count(desc.num_tasks),
-        tasks_per_node: small_count(desc.ntasks_per_node),
-        tasks_per_socket: small_count(desc.ntasks_per_socket),
-        tasks_per_gpu: small_count(desc.ntasks_per_tres),
-        sockets_per_node: small_count(desc.sockets_per_node),
-        min_cpus: count(desc.min_cpus),
-        max_cpus: count(desc.max_cpus),
-        cpus_per_task: small_count(desc.cpus_per_task),
-        cpus_per_node: small_count(desc.pn_min_cpus),
-        memory: memory(desc.pn_min_memory),
-        time_limit: time(desc.time_limit),
-        time_min: time(desc.time_min).filter(|&least| least != TimeLimit::Minutes(0)),
-        sharing: SHARING.get(usize::from(desc.shared)).copied(),
-        nice: (desc.nice != NO_VAL).then(|| desc.nice.wrapping_sub(sys::NICE_OFFSET).cast_signed()),
-        requeue: (desc.requeue != NO_VAL16).then_some(desc.requeue != 0),
-        overcommit: !matches!(u32::from(desc.overcommit), 0 | sys::NO_VAL8),
-        spread: desc.bitflags & sys::SPREAD_JOB as u64 != 0,
-        contiguous: !matches!(desc.contiguous, 0 | NO_VAL16),
-        fewest_nodes: desc.bitflags & sys::USE_MIN_NODES as u64 != 0,
-        core_spec: desc.core_spec != NO_VAL16 && jobs_may_set_cores_aside(),
-        interactive: !desc.has_script,
-        // scrontab sends 0 for a job of one part.
-        component: (desc.het_job_offset != NO_VAL && desc.bitflags & sys::CRON_JOB as u64 == 0)
-            .then_some(desc.het_job_offset),
-        ..Job::default()
-    }
+    job_fields!(fields).into_iter().flatten().collect()
 }
 
 /// Notes a task count that the client worked out from the GPU options.
-pub fn mark_derived_tasks(job: &mut Job, desc: &Numbers) {
-    let derived = if desc.bitflags & NTASKS_SET == 0 {
+pub fn mark_derived_tasks(job: &mut Job, flags: u64) {
+    let derived = if flags & NTASKS_SET == 0 {
         // Callers of libslurm leave the flag clear too, but no client derives fewer tasks than nodes.
         let clients_fill = job.tasks == job.min_nodes || job.tres_per_job.is_some();
         job.tres_per_task.is_some() && clients_fill && job.tasks >= job.min_nodes
@@ -122,77 +72,55 @@ pub fn mark_derived_tasks(job: &mut Job, desc: &Numbers) {
     }
 }
 
-/// The fields that an update clears, which it does with an empty string or a list that asks for nothing.
-pub fn emptied(desc: &sys::job_desc_msg_t) -> Fields {
-    let strings = [
-        (Field::Name, desc.name),
-        (Field::Comment, desc.comment),
-        (Field::WorkDir, desc.work_dir),
-        (Field::Partitions, desc.partition),
-        (Field::Account, desc.account),
-        (Field::Qos, desc.qos),
-        (Field::Reservation, desc.reservation),
-        (Field::Constraint, desc.features),
-        (Field::Prefer, desc.prefer),
-        (Field::Wckey, desc.wckey),
-        (Field::Dependency, desc.dependency),
-        (Field::Licenses, desc.licenses),
-        (Field::RequiredNodes, desc.req_nodes),
-        (Field::ExcludedNodes, desc.exc_nodes),
-        (Field::TresPerJob, desc.tres_per_job),
-        (Field::TresPerNode, desc.tres_per_node),
-        (Field::TresPerSocket, desc.tres_per_socket),
-        (Field::TresPerTask, desc.tres_per_task),
-        (Field::CpusPerGpu, desc.cpus_per_tres),
-        (Field::MemoryPerGpu, desc.mem_per_tres),
-    ];
-    strings.into_iter().filter(|(_, string)| !string.is_null()).map(|(field, _)| field).collect()
-}
-
 /// What else in an update Slurm may refuse.
-pub fn snags(desc: &mut sys::job_desc_msg_t) -> Snags {
+pub fn hazards(desc: &mut sys::job_desc_msg_t) -> UpdateHazards {
     let lists_sizes = abi::size_list(desc).is_some_and(|list| !list.is_null());
     let counts = [desc.min_cpus, desc.min_nodes, desc.num_tasks, desc.cpus_per_task.into()];
     let found = [
-        (Snag::Size, counts.contains(&0) || lists_sizes),
-        (Snag::Schedule, desc.priority != NO_VAL || desc.deadline != 0 || desc.end_time != 0),
-        (Snag::Placement, desc.contiguous != NO_VAL16 || desc.core_spec != NO_VAL16),
-        (Snag::Clusters, !desc.clusters.is_null() || !desc.cluster_features.is_null()),
+        (UpdateHazard::Size, counts.contains(&0) || lists_sizes),
+        (UpdateHazard::Schedule, desc.priority != NO_VAL || desc.deadline != 0 || desc.end_time != 0),
+        (UpdateHazard::Placement, desc.contiguous != NO_VAL16 || desc.core_spec != NO_VAL16),
+        (UpdateHazard::Clusters, !desc.clusters.is_null() || !desc.cluster_features.is_null()),
     ];
-    found.into_iter().filter(|(_, present)| *present).map(|(snag, _)| snag).collect()
+    found.into_iter().filter(|(_, present)| *present).map(|(hazard, _)| hazard).collect()
 }
 
-/// One loop serves every field, since the hook runs with cold caches.
-///
-/// # Safety
-/// Each string is null or ends in NUL.
-unsafe fn copy_all(strings: &mut [(*mut c_char, &mut Option<Text>)]) {
-    for (string, field) in strings {
-        // SAFETY: the caller's contract.
-        if let Some(text) = unsafe { text::read(*string) }.filter(|text| !text.is_empty()) {
-            **field = Some(Text::new(&text));
-        }
+// The forms that `job::fields` names. For each that is unsafe, the string is null or ends in NUL.
+
+unsafe fn text(string: *const c_char) -> Option<Text> {
+    // SAFETY: the caller's contract.
+    unsafe { c_text::read(string) }.filter(|text| !text.is_empty()).map(Text::new)
+}
+
+unsafe fn lower_case(string: *const c_char) -> Option<Text> {
+    // SAFETY: the caller's contract.
+    let mut text = unsafe { text(string) }?;
+    text.make_ascii_lowercase();
+    Some(text)
+}
+
+unsafe fn tres(string: *const c_char) -> Option<TresList> {
+    // SAFETY: the caller's contract.
+    tres::read(&unsafe { c_text::read(string) }?)
+}
+
+/// Of several types, the largest amount.
+unsafe fn per_gpu(string: *const c_char) -> Option<u64> {
+    // SAFETY: the caller's contract.
+    match unsafe { tres(string) }?.checked() {
+        Ok(items) => items.iter().filter(|item| item.is_gpu() && item.count > 0).map(|item| item.count).max(),
+        // Slurm would wrap a count that cannot be read round to any number at all.
+        Err(_) => Some(u64::MAX),
     }
 }
 
-fn lower_case(text: &mut Text) {
-    text.make_ascii_lowercase();
-}
-
-/// # Safety
-/// Each list is null or ends in NUL.
-unsafe fn per_gpu(lists: [*mut c_char; 2]) -> [Option<u64>; 2] {
-    lists.map(|string| {
-        let mut list = None;
-        // SAFETY: the caller's contract.
-        unsafe { copy_all(&mut [(string, &mut list)]) };
-        tres::as_slurm_reads(&mut [&mut list]);
-        tres::per_gpu(&list?)
-    })
+unsafe fn cpus_per_gpu(string: *const c_char) -> Option<u32> {
+    // SAFETY: the caller's contract.
+    unsafe { per_gpu(string) }.map(|cpus| u32::try_from(cpus).unwrap_or(u32::MAX))
 }
 
 /// Zero, `NO_VAL` and `INFINITE` all mean that there is no count.
-pub fn count(count: u32) -> Option<u32> {
+fn count(count: u32) -> Option<u32> {
     (1..NO_VAL).contains(&count).then_some(count)
 }
 
@@ -216,8 +144,49 @@ fn time(minutes: u32) -> Option<TimeLimit> {
     }
 }
 
-/// `AllowSpecResourcesUsage`, without which Slurm ignores `--core-spec`.
-fn jobs_may_set_cores_aside() -> bool {
+fn least_time(minutes: u32) -> Option<TimeLimit> {
+    time(minutes).filter(|_| minutes > 0)
+}
+
+fn sharing(number: u16) -> Option<Sharing> {
+    SHARING.get(usize::from(number)).copied()
+}
+
+fn nice(shifted: u32) -> Option<i32> {
+    (shifted != NO_VAL).then(|| shifted.wrapping_sub(sys::NICE_OFFSET).cast_signed())
+}
+
+fn switch(number: u16) -> Option<bool> {
+    (number != NO_VAL16).then_some(number != 0)
+}
+
+fn overcommit(number: u8) -> bool {
+    !matches!(u32::from(number), 0 | sys::NO_VAL8)
+}
+
+fn spread(flags: u64) -> bool {
+    flags & sys::SPREAD_JOB as u64 != 0
+}
+
+fn contiguous(number: u16) -> bool {
+    switch(number) == Some(true)
+}
+
+fn fewest_nodes(flags: u64) -> bool {
+    flags & sys::USE_MIN_NODES as u64 != 0
+}
+
+/// Without `AllowSpecResourcesUsage`, Slurm ignores `--core-spec`.
+fn core_spec(cores: u16) -> bool {
     // SAFETY: slurmctld holds its configuration's read lock while it calls a hook.
-    unsafe { (*sys::slurm_conf()).conf_flags & abi::ALLOWS_CORE_SPEC != 0 }
+    cores != NO_VAL16 && unsafe { (*sys::slurm_conf()).conf_flags } & abi::ALLOWS_CORE_SPEC != 0
+}
+
+fn interactive(script: *const c_char, buffer: *const c_void) -> bool {
+    script.is_null() && buffer.is_null()
+}
+
+/// scrontab sends 0 for a job of one part.
+fn component(offset: u32, flags: u64) -> Option<u32> {
+    (offset != NO_VAL && flags & sys::CRON_JOB as u64 == 0).then_some(offset)
 }

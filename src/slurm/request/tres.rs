@@ -3,48 +3,73 @@
 use compact_str::ToCompactString;
 
 use crate::cluster::Text;
-use crate::gres;
-use crate::slurm::release::{self, GRES_MARK as MARK, GRES_PREFIX as PREFIX};
+use crate::job::{Resource, TresList};
+use crate::slurm::release::{self, GRES_MARK, GRES_PREFIX};
 
-/// Gives each list the plain spelling of what this release makes of it.
+/// What this release makes of a list. `None` if that is nothing.
 ///
 /// Clients spell lists plainly, but scontrol and libslurm pass on anything: Slurm finds GPUs in
 /// `xgres:gpu:4`, and none in `gpu:4`.
-pub fn as_slurm_reads(lists: &mut [&mut Option<Text>]) {
-    let plain = |item: &[u8]| match item.strip_prefix(PREFIX.as_bytes()) {
-        Some(rest) => {
-            rest.first().is_some_and(u8::is_ascii_alphabetic)
-                && rest.iter().all(|&byte| byte > b')')
-                && !ends_in_unit(rest)
-        }
-        None => item
-            .strip_prefix(b"cpu")
-            .is_some_and(|count| count.iter().all(|byte| (b'0'..=b'=').contains(byte))),
-    };
-    for slot in lists {
-        if let Some(odd) =
-            slot.as_ref().filter(|list| !list.as_bytes().split(|&byte| byte == b',').all(plain))
-        {
-            **slot = respell_odd(odd);
-        }
-    }
-}
-
-fn respell_odd(list: &str) -> Option<Text> {
-    let mut items = Vec::new();
-    // To Slurm these mean nothing, but `gres` would take them for a note that hides commas.
-    for item in list.replace(['(', ')'], "_").split(',') {
-        match item.split_once(MARK).map(|(_, rest)| rest.strip_prefix('/').unwrap_or(rest)) {
+pub fn read(list: &str) -> Option<TresList> {
+    let mut plain = Text::default();
+    for item in list.split(',') {
+        let gres = item.strip_prefix(GRES_MARK).or_else(|| Some(item.split_once(GRES_MARK)?.1));
+        match gres.map(|rest| rest.strip_prefix('/').unwrap_or(rest)) {
             Some("") => {}
             // Slurm reads no further than a bare number.
             Some(rest) if is_count(rest) => break,
             Some(rest) if ends_in_unit(rest.as_bytes()) => {}
-            Some(rest) => items.push(format!("{PREFIX}{rest}")),
-            None if item.starts_with("cpu") || item.starts_with("license") => items.push(item.to_owned()),
+            Some(rest) => push_item(&mut plain, &[GRES_PREFIX, rest]),
+            None if item.starts_with("cpu") || item.starts_with("license") => push_item(&mut plain, &[item]),
             None => {}
         }
     }
-    (!items.is_empty()).then(|| items.join(",").into())
+    // To Slurm these mean nothing, but `gres` would take them for a note that hides commas.
+    if plain.bytes().any(|byte| matches!(byte, b'(' | b')')) {
+        plain = plain.replace(['(', ')'], "_").into();
+    }
+    (!plain.is_empty()).then(|| plain.into())
+}
+
+/// The items of `list` that are `wanted`, in this release's spelling, after those of `spelt`.
+pub fn print(list: &TresList, wanted: impl Fn(&Resource) -> bool, mut spelt: Text) -> Text {
+    for (item, given) in list.with_spellings().filter(|(item, _)| wanted(item)) {
+        match given.map(|given| (given, given.strip_prefix("gres/").or_else(|| given.strip_prefix("gres:"))))
+        {
+            None => push_resource(&mut spelt, item),
+            Some((other, None)) => push_item(&mut spelt, &[other]),
+            Some((_, Some(gres))) => {
+                match gres.rsplit_once('=').filter(|_| !release::COUNTS_MAY_FOLLOW_EQUALS) {
+                    Some((name, count)) => push_item(&mut spelt, &[GRES_PREFIX, name, ":", count]),
+                    None => push_item(&mut spelt, &[GRES_PREFIX, gres]),
+                }
+            }
+        }
+    }
+    list.unreadable_rest().inspect(|rest| push_item(&mut spelt, &[rest]));
+    spelt
+}
+
+/// `cpus_per_tres` or `mem_per_tres` for an amount.
+pub fn print_per_gpu(amount: u64) -> Text {
+    let mut spelt = Text::default();
+    push_resource(&mut spelt, &Resource::gpus(None, amount));
+    spelt
+}
+
+/// The copy of `--cpus-per-task` that begins `tres_per_task`.
+pub fn print_cpus(cpus: u32) -> Text {
+    format!("cpu{}{cpus}", if release::COUNTS_MAY_FOLLOW_EQUALS { '=' } else { ':' }).into()
+}
+
+fn push_resource(list: &mut Text, item: &Resource) {
+    let (colon, kind) = item.kind.as_deref().map_or(("", ""), |kind| (":", kind));
+    push_item(list, &[GRES_PREFIX, &item.name, colon, kind, ":", &item.count.to_compact_string()]);
+}
+
+fn push_item(list: &mut Text, pieces: &[&str]) {
+    list.push_str(if list.is_empty() { "" } else { "," });
+    pieces.iter().for_each(|piece| list.push_str(piece));
 }
 
 fn is_count(text: &str) -> bool {
@@ -67,63 +92,13 @@ fn ends_in_unit(item: &[u8]) -> bool {
         && item.rsplit(|byte| b":=".contains(byte)).next().is_some_and(is_unit)
 }
 
-/// The amount in `cpus_per_tres` or `mem_per_tres`; of several models, the largest.
-pub fn per_gpu(list: &str) -> Option<u64> {
-    // Slurm would wrap a count that `gres` refuses round to any number at all.
-    let amounts =
-        gres::items(list).map(|item| item.map_or(u64::MAX, |item| item.count * u64::from(item.is_gpu())));
-    amounts.max().filter(|&amount| amount > 0)
-}
-
-/// `cpus_per_tres` or `mem_per_tres` for an amount.
-pub fn spell_per_gpu(amount: u64) -> Text {
-    let mut list = Text::from(format!("{PREFIX}gpu:"));
-    list.push_str(&amount.to_compact_string());
-    list
-}
-
-/// A list in any release's spelling, in this release's.
-pub fn spell(list: &str) -> Text {
-    let mut spelt = Text::default();
-    for item in list.split(',').filter(|item| !item.is_empty()) {
-        if !spelt.is_empty() {
-            spelt.push(',');
-        }
-        match item.strip_prefix("gres/").or_else(|| item.strip_prefix("gres:")) {
-            Some(gres) => {
-                spelt.push_str(PREFIX);
-                match gres.rsplit_once('=').filter(|_| !release::COUNTS_MAY_FOLLOW_EQUALS) {
-                    Some((name, count)) => spelt.extend([name, ":", count]),
-                    None => spelt.push_str(gres),
-                }
-            }
-            None => spelt.push_str(item),
-        }
-    }
-    spelt
-}
-
-/// `tres_per_task` with its copy of `--cpus-per-task` brought up to date. srun reads it from there.
-pub fn with_cpus(list: Option<&str>, cpus: Option<u32>) -> Option<Text> {
-    let is_cpus = |item: &&str| item.starts_with("cpu=") || item.starts_with("cpu:");
-    let mark = if release::COUNTS_MAY_FOLLOW_EQUALS { '=' } else { ':' };
-    let cpus = cpus.filter(|_| release::TRES_REPEAT_CPUS).map(|cpus| format!("cpu{mark}{cpus}"));
-    let others = list.unwrap_or_default().split(',').filter(|item| !item.is_empty() && !is_cpus(item));
-    let items: Vec<_> = cpus.as_deref().into_iter().chain(others).collect();
-    (!items.is_empty()).then(|| items.join(",").into())
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{GRES_PREFIX as PREFIX, *};
 
     #[test]
     fn a_list_is_read_as_slurm_reads_it() {
-        let read = |list: String| {
-            let mut list = Some(list.into());
-            as_slurm_reads(&mut [&mut list]);
-            list.map(String::from)
-        };
+        let read = |list: String| read(&list).map(|list| list.to_string());
         assert_eq!(read(format!("cpu=2,{PREFIX}gpu:1")), Some(format!("cpu=2,{PREFIX}gpu:1")));
         assert_eq!(read(format!("x{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
         assert_eq!(read(format!("cpu{PREFIX}gpu:4")), Some(format!("{PREFIX}gpu:4")));
@@ -132,14 +107,14 @@ mod tests {
         assert_eq!(read(format!("{PREFIX}gpu:k")), None);
         assert_eq!(read(format!("{PREFIX}a(:0,{PREFIX}gpu")), Some(format!("{PREFIX}a_:0,{PREFIX}gpu")));
         assert_eq!(read("gpu:4".into()), None);
-        assert_eq!(read("gresgpu:4".into()).is_some(), MARK == "gres");
+        assert_eq!(read("gresgpu:4".into()).is_some(), GRES_MARK == "gres");
     }
 
     #[test]
     fn lists_are_spelt_for_this_release() {
-        assert_eq!(spell("gres:gpu:a100:2,gres/tmp:1"), format!("{PREFIX}gpu:a100:2,{PREFIX}tmp:1"));
-        assert_eq!(spell_per_gpu(32_000), format!("{PREFIX}gpu:32000"));
-        assert_eq!(per_gpu(&spell_per_gpu(u64::MAX)), Some(u64::MAX));
-        assert_eq!(with_cpus(Some("cpu=4"), None), None);
+        let spelt =
+            print(&"gres:gpu:a100:2,cpu=2,gres/tmp:1".into(), |item| !item.is_cpus(), Text::default());
+        assert_eq!(spelt, format!("{PREFIX}gpu:a100:2,{PREFIX}tmp:1"));
+        assert_eq!(print_per_gpu(32_000), format!("{PREFIX}gpu:32000"));
     }
 }

@@ -1,178 +1,151 @@
-//! Writes a policy's rewrites into a request.
+//! Writes fields of a job into a request.
 
 use std::ffi::c_char;
 
 use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
-use crate::job::{Asked, Field, Fields, GRES_FIELDS, Job, Submission};
+use crate::job::fields::job_fields;
+use crate::job::{Asked, Field, Fields, Job, Sharing, TresList};
 use crate::slurm::release::{self, abi};
-use crate::slurm::{sys, text};
+use crate::slurm::{sys, text as c_text};
 
-/// Makes `desc` ask for `job`, which is `judged.job` with the fields `changed`.
-///
-/// Call it for every update that a site's rules accept, even with nothing changed: left alone, Slurm
-/// applies some updates by halves, and the job would not become the one that was judged.
+/// What becomes of a field that the job does not have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absent {
+    /// The request does not name it. A submission then gets the default, and an update changes nothing.
+    LeftOut,
+    /// The update takes it from the queued job, as nearly as Slurm allows.
+    Cleared,
+}
+
+/// # Safety
+/// The strings of `desc` come from Slurm's allocator.
+pub unsafe fn fields(desc: &mut sys::job_desc_msg_t, job: &Job, fields: Fields, absent: Absent) {
+    // SAFETY: the caller's contract.
+    fields.iter().for_each(|each| unsafe { field(desc, job, each, absent) });
+    if release::TRES_REPEAT_CPUS && fields.contains(Field::CpusPerTask) {
+        let cpus = job.cpus_per_task.filter(|_| job.given(Field::CpusPerTask));
+        let list = job.tres_per_task.clone().unwrap_or_default();
+        let new = tres::print(&list, |item| !item.is_cpus(), cpus.map(tres::print_cpus).unwrap_or_default());
+        if new != tres::print(&list, |_| true, Text::default()) {
+            // SAFETY: the caller's contract.
+            unsafe { text(&mut desc.tres_per_task, Some(&new).filter(|new| !new.is_empty()), absent) };
+        }
+    }
+}
+
+/// Writes one field, with the flags that go with it.
 ///
 /// # Safety
-/// `desc` is the request that `judged` was read from, and its strings come from Slurm's allocator.
-pub unsafe fn write_back(desc: &mut sys::job_desc_msg_t, judged: &Submission, job: &Job, changed: Fields) {
-    match &judged.update {
-        // SAFETY: the caller's contract.
-        Some(update) => unsafe { super::amend::amend(desc, &judged.job, update, job, changed) },
-        None => Request { desc, is_update: false }.write(job, changed),
-    }
-}
-
-/// A request whose strings come from Slurm's allocator.
-pub(super) struct Request<'a> {
-    pub desc: &'a mut sys::job_desc_msg_t,
-    pub is_update: bool,
-}
-
-impl Request<'_> {
-    pub fn write(&mut self, job: &Job, fields: Fields) {
-        for field in fields {
-            self.write_field(job, field);
-        }
-        if release::TRES_REPEAT_CPUS && fields.contains(Field::CpusPerTask) {
-            let cpus = job.cpus_per_task.filter(|_| job.given(Field::CpusPerTask));
-            let list = tres::with_cpus(job.tres_per_task.as_deref(), cpus);
-            if list != job.tres_per_task {
-                set(
-                    &mut self.desc.tres_per_task,
-                    list.map(|list| tres::spell(&list)).as_deref(),
-                    self.is_update,
-                );
-            }
-        }
-    }
-
-    pub fn write_field(&mut self, job: &Job, field: Field) {
-        let desc = &mut *self.desc;
-        let spelt = |list: &Option<Text>| list.as_deref().map(tres::spell);
-        let made;
-        let (slot, value) = match field {
-            Field::Name => (&mut desc.name, &job.name),
-            Field::Comment => (&mut desc.comment, &job.comment),
-            Field::WorkDir => (&mut desc.work_dir, &job.work_dir),
-            Field::Partitions => (&mut desc.partition, &job.partitions),
-            Field::Account => (&mut desc.account, &job.account),
-            Field::Qos => (&mut desc.qos, &job.qos),
-            Field::Reservation => (&mut desc.reservation, &job.reservation),
-            Field::Constraint => (&mut desc.features, &job.constraint),
-            Field::Prefer => (&mut desc.prefer, &job.prefer),
-            Field::Wckey => (&mut desc.wckey, &job.wckey),
-            Field::Dependency => (&mut desc.dependency, &job.dependency),
-            Field::Licenses => (&mut desc.licenses, &job.licenses),
-            Field::RequiredNodes => (&mut desc.req_nodes, &job.required_nodes),
-            Field::ExcludedNodes => (&mut desc.exc_nodes, &job.excluded_nodes),
-            _ if !GRES_FIELDS.contains(field) => return self.write_number(job, field),
-            _ => {
-                let slot;
-                (slot, made) = match field {
-                    Field::TresPerJob => (&mut desc.tres_per_job, spelt(&job.tres_per_job)),
-                    Field::TresPerNode => (&mut desc.tres_per_node, spelt(&job.tres_per_node)),
-                    Field::TresPerSocket => (&mut desc.tres_per_socket, spelt(&job.tres_per_socket)),
-                    Field::TresPerTask => (&mut desc.tres_per_task, spelt(&job.tres_per_task)),
-                    Field::CpusPerGpu => (
-                        &mut desc.cpus_per_tres,
-                        job.cpus_per_gpu.map(|cpus| tres::spell_per_gpu(cpus.into())),
-                    ),
-                    _ => (&mut desc.mem_per_tres, job.memory_per_gpu.map(tres::spell_per_gpu)),
-                };
-                (slot, &made)
+/// The strings of `desc` come from Slurm's allocator.
+pub unsafe fn field(desc: &mut sys::job_desc_msg_t, job: &Job, field: Field, absent: Absent) {
+    macro_rules! by_table {
+        ($($(#[$_doc:meta])* $member:ident: $variant:ident($_ty:ty), at $at:ident as $form:ident, option $_option:literal
+            $(=> $_rules:tt)?;)*) => {
+            match field {
+                $(Field::$variant => $form(&mut desc.$at, job.$member.as_ref(), absent),)*
             }
         };
-        set(slot, value.as_deref(), self.is_update);
+    }
+    // SAFETY: the caller's contract.
+    unsafe { job_fields!(by_table) };
+
+    let is_cleared = absent == Absent::Cleared && !job.has(field);
+    let mut flag = |flag: u64, on: bool| desc.bitflags = desc.bitflags & !flag | if on { flag } else { 0 };
+    match field {
         // With these flags Slurm would show the value as a default, and might resolve it again.
-        let default_flag = match field {
-            Field::Partitions => sys::USE_DEFAULT_PART,
-            Field::Account => sys::USE_DEFAULT_ACCT,
-            Field::Qos => sys::USE_DEFAULT_QOS,
-            Field::Wckey => sys::USE_DEFAULT_WCKEY,
-            _ => return,
-        };
-        flag(&mut desc.bitflags, default_flag as u64, value.is_none());
+        Field::Partitions => flag(sys::USE_DEFAULT_PART as u64, !job.has(field)),
+        Field::Account => flag(sys::USE_DEFAULT_ACCT as u64, !job.has(field)),
+        Field::Qos => flag(sys::USE_DEFAULT_QOS as u64, !job.has(field)),
+        Field::Wckey => flag(sys::USE_DEFAULT_WCKEY as u64, !job.has(field)),
+        Field::Tasks => flag(NTASKS_SET, job.has(field)),
+        Field::CpusPerTask => flag(CPUS_SET, job.given(field)),
+        Field::MinCpus => {
+            count(&mut desc.min_cpus, job.min_cpus.as_ref().or(Some(&1)), absent);
+            count(&mut desc.max_cpus, job.max_cpus.as_ref(), absent);
+        }
+        // A list of sizes (`-N2,4`) belongs to the old range.
+        Field::MinNodes | Field::MaxNodes if let Some(list) = abi::size_list(desc) => {
+            // SAFETY: the caller's contract.
+            unsafe { c_text::replace(list, None) }
+        }
+        _ => {}
     }
-
-    fn write_number(&mut self, job: &Job, field: Field) {
-        let desc = &mut *self.desc;
-        let count = |count: Option<u32>| count.map_or(NO_VAL, |count| count.min(NO_VAL - 1));
-        let small =
-            |count: Option<u32>| count.map_or(NO_VAL16, |count| count.min(u32::from(NO_VAL16) - 1) as u16);
+    match field {
         // An update cannot unset a count, but 1 is what an unset one amounts to.
-        let one = self.is_update.then_some(1);
-        match field {
-            Field::MinNodes => desc.min_nodes = count(job.min_nodes.or(one)),
-            Field::MaxNodes => desc.max_nodes = count(job.max_nodes),
-            Field::Tasks => {
-                desc.num_tasks = count(job.tasks);
-                flag(&mut desc.bitflags, NTASKS_SET, job.tasks.is_some());
-            }
-            Field::TasksPerNode => desc.ntasks_per_node = small(job.tasks_per_node),
-            Field::TasksPerSocket => desc.ntasks_per_socket = small(job.tasks_per_socket),
-            Field::TasksPerGpu => desc.ntasks_per_tres = small(job.tasks_per_gpu),
-            Field::SocketsPerNode => desc.sockets_per_node = small(job.sockets_per_node),
-            Field::MinCpus => {
-                (desc.min_cpus, desc.max_cpus) = (count(job.min_cpus.or(Some(1))), count(job.max_cpus))
-            }
-            Field::CpusPerTask => {
-                desc.cpus_per_task = small(job.cpus_per_task.or(one));
-                flag(&mut desc.bitflags, CPUS_SET, job.given(field));
-            }
-            Field::CpusPerNode => desc.pn_min_cpus = small(job.cpus_per_node.or(one)),
-            Field::Memory => {
-                desc.pn_min_memory = match job.memory {
-                    Some(Memory::PerNode(each)) => each.min(MEM_PER_CPU - 1),
-                    Some(Memory::PerCpu(each)) => each.min(MEM_PER_CPU - 3) | MEM_PER_CPU,
-                    // Nor can it unset the memory, which would then overrule the memory by GPU.
-                    None if self.is_update => by_gpu(job).unwrap_or(NO_VAL64),
-                    None => NO_VAL64,
-                }
-            }
-            Field::TimeLimit => desc.time_limit = minutes(job.time_limit),
-            Field::TimeMin => desc.time_min = minutes(job.time_min),
-            Field::Sharing => {
-                let number = SHARING.iter().position(|&kind| Some(kind) == job.sharing);
-                desc.shared = number.map_or(NO_VAL16, |number| number as u16);
-            }
-            Field::Nice => {
-                desc.nice = job.nice.map_or(NO_VAL, |nice| sys::NICE_OFFSET.wrapping_add_signed(nice))
-            }
-            Field::Requeue => desc.requeue = job.requeue.map_or(NO_VAL16, u16::from),
-            _ => {}
-        }
-        if matches!(field, Field::MinNodes | Field::MaxNodes) {
-            // A list of sizes (`-N2,4`) belongs to the old range.
-            if let Some(list) = abi::size_list(desc) {
-                set(list, None, false);
-            }
-        }
+        Field::MinNodes if is_cleared => desc.min_nodes = 1,
+        Field::CpusPerTask if is_cleared => desc.cpus_per_task = 1,
+        Field::CpusPerNode if is_cleared => desc.pn_min_cpus = 1,
+        // Nor can it unset the memory, which would then overrule the memory per GPU.
+        Field::Memory if is_cleared => desc.pn_min_memory = memory_of_gpus(job).unwrap_or(NO_VAL64),
+        _ => {}
     }
-}
-
-/// Replaces a string of the request. In an update, null means "unchanged" and the empty string "none".
-fn set(slot: &mut *mut c_char, value: Option<&str>, is_update: bool) {
-    let value = value.or(is_update.then_some(""));
-    // SAFETY: the strings of a `Request` come from Slurm's allocator, and `value` is ours.
-    unsafe { text::replace(slot, value) }
 }
 
 /// The memory of a node that `--mem-per-gpu` amounts to.
-fn by_gpu(job: &Job) -> Option<u64> {
+fn memory_of_gpus(job: &Job) -> Option<u64> {
     let each = job.memory_per_gpu?.checked_mul(Asked::of(job).ok()?.gpus_per_node)?;
     (1..MEM_PER_CPU).contains(&each).then_some(each)
 }
 
-fn flag(flags: &mut u64, flag: u64, on: bool) {
-    *flags = if on { *flags | flag } else { *flags & !flag };
+// The forms that `job::fields` names. For each that is unsafe, the slot is null or from Slurm's allocator.
+
+use self::{text as lower_case, time as least_time};
+
+/// In an update, null means "unchanged" and the empty string "none".
+unsafe fn text(slot: &mut *mut c_char, value: Option<&Text>, absent: Absent) {
+    // SAFETY: the caller's contract.
+    unsafe { c_text::replace(slot, value.map(Text::as_str).or((absent == Absent::Cleared).then_some(""))) }
 }
 
-fn minutes(time: Option<TimeLimit>) -> u32 {
-    match time {
-        Some(TimeLimit::Minutes(minutes)) => minutes.min(NO_VAL - 1),
+unsafe fn tres(slot: &mut *mut c_char, list: Option<&TresList>, absent: Absent) {
+    // SAFETY: the caller's contract.
+    unsafe { text(slot, list.map(|list| tres::print(list, |_| true, Text::default())).as_ref(), absent) }
+}
+
+unsafe fn per_gpu(slot: &mut *mut c_char, amount: Option<&u64>, absent: Absent) {
+    // SAFETY: the caller's contract.
+    unsafe { text(slot, amount.copied().map(tres::print_per_gpu).as_ref(), absent) }
+}
+
+unsafe fn cpus_per_gpu(slot: &mut *mut c_char, cpus: Option<&u32>, absent: Absent) {
+    // SAFETY: the caller's contract.
+    unsafe { per_gpu(slot, cpus.copied().map(u64::from).as_ref(), absent) }
+}
+
+fn count(slot: &mut u32, count: Option<&u32>, _: Absent) {
+    *slot = count.map_or(NO_VAL, |&count| count.min(NO_VAL - 1));
+}
+
+fn small_count(slot: &mut u16, count: Option<&u32>, _: Absent) {
+    *slot = count.map_or(NO_VAL16, |&count| count.min(u32::from(NO_VAL16) - 1) as u16);
+}
+
+fn memory(slot: &mut u64, memory: Option<&Memory>, _: Absent) {
+    *slot = match memory {
+        Some(&Memory::PerNode(each)) => each.min(MEM_PER_CPU - 1),
+        Some(&Memory::PerCpu(each)) => each.min(MEM_PER_CPU - 3) | MEM_PER_CPU,
+        None => NO_VAL64,
+    };
+}
+
+fn time(slot: &mut u32, time: Option<&TimeLimit>, _: Absent) {
+    *slot = match time {
+        Some(&TimeLimit::Minutes(minutes)) => minutes.min(NO_VAL - 1),
         Some(TimeLimit::Unlimited) => sys::INFINITE,
         None => NO_VAL,
-    }
+    };
+}
+
+fn sharing(slot: &mut u16, sharing: Option<&Sharing>, _: Absent) {
+    *slot = SHARING.iter().position(|kind| Some(kind) == sharing).map_or(NO_VAL16, |number| number as u16);
+}
+
+fn nice(slot: &mut u32, nice: Option<&i32>, _: Absent) {
+    *slot = nice.map_or(NO_VAL, |&nice| sys::NICE_OFFSET.wrapping_add_signed(nice));
+}
+
+fn switch(slot: &mut u16, on: Option<&bool>, _: Absent) {
+    *slot = on.map_or(NO_VAL16, |&on| on.into());
 }

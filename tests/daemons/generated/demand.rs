@@ -20,7 +20,7 @@ fn on_an_idle_cluster() {
     };
     let ran: Vec<_> = (0..jobs()).map(|_| requests::options(&mut random)).filter_map(run).collect();
     // Slurm 22.05 at times starts a job without some of the several models that it names.
-    compare(&lab, &ran, |asked| RELEASE < "23.02" && asked.models.len() > 1);
+    compare(&lab, &ran, |asked| RELEASE < "23.02" && asked.types.len() > 1);
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn on_a_busy_cluster() {
     }
     // Here Slurm at times starts a job with fewer GPUs than it asked for.
     compare(&lab, &ran, |asked| {
-        asked.models.len() > 1 || asked.models.iter().any(|model| model.per_socket > 0)
+        asked.types.len() > 1 || asked.types.iter().any(|model| model.per_socket > 0)
     });
 }
 

@@ -209,7 +209,7 @@ fn a_users_long_list_runs_into_a_limit_before_it_costs_its_square() {
         (
             "default.gpu_type = 'a100'",
             json!({ "tres_per_job": list(5000, |n| format!("gres/gpu:m{n}:1")) }),
-            "64 GPU models",
+            "64 GPU types",
         ),
         (
             "remove.licenses = '{job.name}'",

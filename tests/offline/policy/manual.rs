@@ -15,6 +15,19 @@ fn the_reference_names_every_field_function_rewrite_and_preset() {
     assert_eq!(missing, [""; 0]);
 }
 
+/// With `GRESGATE_ACCEPT=1` this rewrites the table.
+#[test]
+fn the_table_of_fields_is_current() {
+    let table = gresgate::policy::field_table();
+    let (before, rest) = REFERENCE.split_at(REFERENCE.find(table.lines().next().unwrap()).unwrap());
+    let current = format!("{before}{table}\n{}", rest.split_once("\n\n").unwrap().1);
+    if std::env::var_os("GRESGATE_ACCEPT").is_some() {
+        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/policy-reference.md"), current).unwrap();
+    } else {
+        assert!(current == REFERENCE, "run this test again with GRESGATE_ACCEPT=1");
+    }
+}
+
 #[test]
 fn each_example_of_an_expression_gives_its_result() {
     let rows = REFERENCE.lines().skip_while(|line| !line.starts_with("| Example | Result")).skip(2);

@@ -2,7 +2,7 @@
 
 mod against_cel;
 mod decisions;
-mod faults;
+mod errors;
 mod generated;
 mod manual;
 mod presets;

@@ -32,7 +32,7 @@ fn require_gpu_type() {
     assert!(
         says("use = 'require-gpu-type'", "mixed", gres("gpu:2")).ends_with("--gpus=a100:2 or --gpus=h100:2")
     );
-    assert!(says("use = 'require-gpu-type'", "cpu", gres("gpu:2")).ends_with("--gpus=MODEL:2"));
+    assert!(says("use = 'require-gpu-type'", "cpu", gres("gpu:2")).ends_with("--gpus=TYPE:2"));
     assert_eq!(says("use = 'require-gpu-type'", "mixed", gres("gpu:h100:2")), "");
 }
 
@@ -50,7 +50,7 @@ fn max_gpus() {
     );
     assert_eq!(
         says(rule, "mixed", gres("gpu:2")),
-        "the job could get 2 h100 GPUs, where the limit is 1 (rule max-gpus)\nhelp: ask for at most --gpus=h100:1, or name another model"
+        "the job could get 2 h100 GPUs, where the limit is 1 (rule max-gpus)\nhelp: ask for at most --gpus=h100:1, or name another type"
     );
     assert_eq!(says(rule, "mixed", gres("gpu:a100:2")), "");
     assert!(says("use = 'max-gpus'\nper_job = 0", "mixed", gres("gpu")).contains("allows 0"));
@@ -64,7 +64,7 @@ fn max_per_gpu() {
         |count| json!({ "tres_per_node": "gres/gpu:2", "cpus_per_task": count, "memory": { "per_node": 1 } });
     assert!(
         says(rule, "mixed", cpus(17))
-            .starts_with("the job asks for 17 CPUs with 2 GPUs; partition mixed allows 8 CPUs a GPU")
+            .starts_with("the job asks for 17 CPUs with 2 GPUs; partition mixed allows 8 CPUs per GPU")
     );
     assert_eq!(says(rule, "mixed", cpus(16)), "");
     assert!(
@@ -80,7 +80,7 @@ fn restrict_gpu_type() {
     assert_eq!(
         says(&rule("groups = ['ml']\naccounts = 'lab'"), "mixed", json!({ "sharing": "exclusive" })),
         "the job could get h100 GPUs, which are only for group ml, account lab (rule restrict-gpu-type)\n\
-         help: name another model: --gpus=a100:1, without --exclusive"
+         help: name another type: --gpus=a100:1, without --exclusive"
     );
     assert_eq!(says(&rule("groups = ['ml']"), "mixed", gres("gpu:a100")), "");
     for who in ["groups = ['ml', 'staff']", "users = 'alice'", "accounts = 'home'"] {

@@ -164,7 +164,7 @@ fn an_update_tells_what_it_sets_from_what_it_changes() {
 fn a_rule_that_fails_names_the_cause() {
     for (expression, cause) in [
         ("1 / job.gpus.asked", "divides by zero"),
-        ("job.gpus.types[0]", "names no GPU model"),
+        ("job.gpus.types[0]", "names no GPU type"),
         ("job.partitions[1]", "a list of 1 has no item 1"),
         ("job.licenses['cuda']", "job.licenses has no entry \"cuda\""),
         ("min(job.gpus.types)", "empty list"),

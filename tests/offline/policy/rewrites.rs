@@ -211,7 +211,7 @@ fn an_update_is_rewritten_only_as_far_as_its_user_could() {
 fn a_value_that_slurm_cannot_hold_fails_the_rule() {
     for (rewrite, cause) in [
         ("set.cpus_per_task = '{job.gpus.asked - 1}'", "the least is 1"),
-        ("set.gpu_type = '{job.name}'", "not a GPU model"),
+        ("set.gpu_type = '{job.name}'", "not a GPU type"),
     ] {
         let policy = policy(&format!("[[rule]]\nname = 'r'\n{rewrite}"));
         let decision =

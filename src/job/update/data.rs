@@ -1,0 +1,50 @@
+//! An update, beside the job that it yields.
+
+use enumset::{EnumSet, EnumSetType};
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Fields, Job};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Update {
+    pub job_id: u32,
+    /// The job as it stands.
+    pub old: Job,
+    /// The fields that the update names, whether or not their values differ.
+    pub sets: Fields,
+    /// The job has not started, so it may still be rewritten.
+    pub pending: bool,
+    #[serde(rename = "snags", skip_serializing_if = "UpdateHazards::is_empty")]
+    pub hazards: UpdateHazards,
+    pub keeps: Keeps,
+}
+
+/// Parts of an update that Slurm may refuse, and that [`Job`] has no field for.
+#[derive(Debug, EnumSetType, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[enumset(serialize_repr = "list")]
+pub enum UpdateHazard {
+    /// A count of 0, a list of sizes, or nodes for a job whose tasks are placed one by one.
+    Size,
+    /// A priority, a deadline or an end time.
+    Schedule,
+    /// Contiguous nodes or cores set aside.
+    Placement,
+    /// The clusters of a federation, or their features.
+    Clusters,
+}
+
+pub type UpdateHazards = EnumSet<UpdateHazard>;
+
+/// Which GPUs a release keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keeps {
+    #[default]
+    Nothing,
+    /// All of them, if the job would be left without any GRES.
+    AllIfNoGres,
+    /// Each type that the new list does not name, unless that list is empty.
+    OtherModels,
+}

@@ -1,0 +1,8 @@
+//! What `scontrol update` makes of a queued job.
+
+mod data;
+mod partial;
+mod retained_gres;
+
+pub use data::{Keeps, Update, UpdateHazard, UpdateHazards};
+pub use partial::{GRES_FIELDS, SideEffect, side_effects};

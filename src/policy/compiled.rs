@@ -1,0 +1,106 @@
+//! A policy that has loaded.
+
+use std::path::PathBuf;
+
+use super::compile::Mentions;
+use super::facts::Inputs;
+use super::settings::{Mode, Settings};
+use super::test_case::{Mismatch, Test};
+use super::{eval, rule};
+use crate::cluster::{Cluster, Text};
+use crate::job::{Owner, Submission};
+
+/// The name of the rule that nodes may not exceed tasks.
+pub const BUILTIN_RULE: &str = "nodes-over-tasks";
+
+#[derive(Debug)]
+pub struct Policy {
+    pub settings: Settings,
+    pub tests: Vec<Test>,
+    /// The cluster that the tests are written for, relative to the policy's file.
+    pub test_cluster: Option<PathBuf>,
+    pub(super) digest: String,
+    pub(super) names: Vec<Text>,
+    pub(super) program: eval::Program,
+    /// The rules that rewrite, and then those that refuse or warn, each in the file's order.
+    pub(super) rules: Vec<rule::Rule>,
+    /// How many of them rewrite.
+    pub(super) rewriting: usize,
+    /// Some rule is in audit mode.
+    pub(super) audits: bool,
+    pub(super) enforces: bool,
+    pub(super) needs_identity: bool,
+    pub(super) mentions: Mentions,
+}
+
+impl Policy {
+    /// The policy of a site that has none: the built-in rule alone.
+    pub fn builtin() -> Self {
+        Self {
+            settings: Settings::default(),
+            tests: vec![],
+            test_cluster: None,
+            digest: "builtin".into(),
+            names: vec![BUILTIN_RULE.into()],
+            program: eval::Program::default(),
+            rules: vec![],
+            rewriting: 0,
+            enforces: false,
+            audits: false,
+            needs_identity: false,
+            mentions: Mentions::default(),
+        }
+    }
+
+    /// The same policy with nothing in audit mode.
+    pub fn enforced(mut self) -> Self {
+        self.settings.mode = Mode::Enforce;
+        self.rules.iter_mut().for_each(|rule| rule.audit = false);
+        self.with_audit_noted()
+    }
+
+    pub(super) fn with_audit_noted(self) -> Self {
+        let any = |audit| self.rules.iter().any(|rule| rule.audit == audit);
+        Self { audits: self.settings.mode == Mode::Audit || any(true), enforces: any(false), ..self }
+    }
+
+    /// The rules that rewrite, and those that refuse or warn.
+    pub(super) fn phases(&self) -> (&[rule::Rule], &[rule::Rule]) {
+        self.rules.split_at(self.rewriting)
+    }
+
+    /// Some rule of the site's is not in audit mode.
+    pub fn enforces_site_rules(&self) -> bool {
+        self.enforces
+    }
+
+    /// Tells this policy's text from any other's.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The built-in rule, then the site's in the file's order.
+    pub fn rule_names(&self) -> &[Text] {
+        &self.names
+    }
+
+    /// Some rule reads the user's name or groups.
+    pub fn needs_identity(&self) -> bool {
+        self.needs_identity
+    }
+
+    /// The `fields` of `test` that the job of `submission` does not have.
+    pub fn check_fields(
+        &self,
+        test: &Test,
+        cluster: Option<&Cluster>,
+        submission: &Submission,
+        owner: &dyn Owner,
+    ) -> Vec<Mismatch> {
+        test.mismatches(&self.program, Inputs { cluster, submission, owner })
+    }
+
+    pub fn mentions(&self) -> &Mentions {
+        &self.mentions
+    }
+}

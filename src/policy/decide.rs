@@ -1,0 +1,144 @@
+//! Decides on a submission: who is exempt, what audit mode would do, and what no rule may be fooled by.
+
+use enumset::enum_set;
+
+use super::compiled::Policy;
+use super::decision::{Code, Decision, Outcome};
+use super::explain::Step;
+use super::facts::{Counts, Inputs};
+use super::run::{Finding, Options, Run};
+use super::value::EvalContext;
+use crate::cluster::Cluster;
+use crate::job::{Field, Fields, Owner, Submission, Update, disguised_type, side_effects};
+
+/// Updates of these alone are let through for a job that was queued before a rule existed.
+const LABELS: Fields = enum_set!(Field::Name | Field::Comment);
+
+/// What `policy` makes of a job. `cluster` is `None` while it is not yet known.
+pub fn decide(
+    policy: &Policy,
+    cluster: Option<&Cluster>,
+    submission: &Submission,
+    owner: &dyn Owner,
+) -> Decision {
+    evaluate(policy, Inputs { cluster, submission, owner }, None)
+}
+
+/// [`decide`], and why.
+pub fn explain(
+    policy: &Policy,
+    cluster: Option<&Cluster>,
+    submission: &Submission,
+    owner: &dyn Owner,
+) -> (Decision, Vec<Step>) {
+    let mut steps = vec![];
+    (evaluate(policy, Inputs { cluster, submission, owner }, Some(&mut steps)), steps)
+}
+
+fn evaluate(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> Decision {
+    let (submission, context) = (inputs.submission, EvalContext::default());
+    let exempt = submission.privileged && policy.settings.exempt_root;
+    let mut options = Options { dry_run: false, exempt, skipped: &[], explains: steps.is_some() };
+    let skipped = match submission.update.as_deref() {
+        Some(update) if submission.privileged || update.sets.is_empty() => return Decision::default(),
+        Some(update) if update.sets.is_subset(LABELS) => Some(already_broken(policy, inputs, update)),
+        _ => None,
+    };
+    options.skipped = skipped.as_deref().unwrap_or_default();
+
+    let (mut run, mut counts) = (Run::new(policy, inputs, &context, options), Counts::default());
+    run.run(&mut counts);
+    if run.decision.outcome == Outcome::Accept && !exempt && skipped.is_none() && policy.enforces_site_rules()
+    {
+        check_reading(policy, inputs, &mut run, &counts);
+    }
+    if policy.audits {
+        audit(policy, inputs, options, &mut run);
+    }
+    if let Some(steps) = steps {
+        *steps = run.steps;
+    }
+    run.decision
+}
+
+/// Adds what the rules in audit mode would have done, had all rules been enforced.
+fn audit(policy: &Policy, inputs: Inputs, options: Options, real: &mut Run) {
+    let context = EvalContext::default();
+    let mut dry_run = Run::new(policy, inputs, &context, Options { dry_run: true, ..options });
+    dry_run.run(&mut Counts::default());
+    real.decision.fired.extend(dry_run.decision.fired.into_iter().filter(|fired| fired.audit));
+    real.steps.extend(dry_run.steps.into_iter().filter(|step| step.audit));
+}
+
+/// The rules that would refuse or rewrite the queued job as it stands.
+fn already_broken(policy: &Policy, inputs: Inputs, update: &Update) -> Vec<u16> {
+    let unchanged = Update { sets: Fields::empty(), ..update.clone() };
+    let submission =
+        Submission { job: update.old.clone(), update: Some(Box::new(unchanged)), privileged: false };
+    let (context, mut broken) = (EvalContext::default(), vec![]);
+    // Without a rewrite that the job has not had, it may break further rules.
+    while context.charge(policy.names.len()).is_ok() {
+        let options = Options { dry_run: true, exempt: false, skipped: &broken, explains: false };
+        let mut run = Run::new(policy, Inputs { submission: &submission, ..inputs }, &context, options);
+        run.run(&mut Counts::default());
+        let fired = run.decision.fired;
+        if fired.is_empty() {
+            break;
+        }
+        broken.extend(fired.iter().map(|fired| fired.rule));
+    }
+    broken
+}
+
+/// Refuses a request that Slurm would read or carry out otherwise than the rules have judged it.
+fn check_reading(policy: &Policy, inputs: Inputs, run: &mut Run, counts: &Counts) {
+    let job = run.decision.rewritten.as_deref().unwrap_or(&inputs.submission.job);
+    let finding = match counts.of(job) {
+        Err(unreadable) => Some(Finding::refusal(
+            None,
+            Code::Gres,
+            unreadable,
+            "write GPUs as in --gpus=2 or --gres=gpu:a100:2",
+        )),
+        Ok(asked)
+            if let Some(gpu_type) = inputs.cluster.and_then(|cluster| disguised_type(asked, cluster)) =>
+        {
+            Some(Finding::refusal(None, Code::Gres, &gpu_type, gpu_type.help()))
+        }
+        Ok(_) if inputs.submission.update.is_none() && job.has_notes() => Some(Finding::refusal(
+            None,
+            Code::Gres,
+            "a new job cannot have a note of kept GPUs",
+            "leave out the GRES `kept`, which gresgate writes into updated jobs",
+        )),
+        Ok(_) => inputs
+            .submission
+            .update
+            .as_deref()
+            .and_then(|update| check_side_effects(policy, inputs, update, job)),
+    };
+    if let Some(finding) = finding {
+        run.report(*finding);
+    }
+}
+
+/// Slurm may carry out only part of an update. Each job that it could leave must satisfy the rules as it is.
+fn check_side_effects(
+    policy: &Policy,
+    inputs: Inputs,
+    update: &Update,
+    job: &crate::job::Job,
+) -> Option<Box<Finding>> {
+    let (context, options) =
+        (EvalContext::default(), Options { dry_run: false, exempt: false, skipped: &[], explains: false });
+    side_effects(update, job, inputs.cluster).into_iter().find_map(|effect| {
+        let submission =
+            Submission { job: effect.job.clone(), update: Some(Box::new(update.clone())), privileged: false };
+        let mut run = Run::new(policy, Inputs { submission: &submission, ..inputs }, &context, options);
+        run.run(&mut Counts::default());
+        let Decision { outcome, changed, fired, .. } = run.decision;
+        let code = if let Outcome::Reject(code) = outcome { code } else { Code::Access };
+        let objects = outcome != Outcome::Accept || !changed.is_empty();
+        objects.then(|| Finding::refusal(fired.last().map(|fired| fired.rule), code, &effect, effect.help()))
+    })
+}

@@ -1,0 +1,177 @@
+//! What is wrong with a policy, and where.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::printable;
+
+/// Bytes of the policy's text.
+pub(super) type Span = Range<usize>;
+
+/// Past this many, more errors tell an admin nothing new.
+const MAX_ERRORS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Diagnostic {
+    pub span: Span,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn new(span: Span, message: impl Into<String>) -> Self {
+        Self { span, message: message.into(), help: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// `name` is none of the `known` names of its `kind`.
+    pub fn unknown<'a>(span: Span, kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let known: Vec<&str> = known.into_iter().collect();
+        let name: String = name.chars().take(80).collect();
+        let error = Self::new(span, format!("unknown {kind} `{name}`"));
+        match nearest(&name, &known) {
+            Some(near) => error.help(format!("did you mean `{near}`?")),
+            None if known.is_empty() => error,
+            None => error.help(format!("expected one of: {}", known[..known.len().min(60)].join(", "))),
+        }
+    }
+}
+
+fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let distance = |other: &str| match strsim::damerau_levenshtein(&name, &other.to_lowercase()) {
+        close if close <= name.len().div_ceil(4) => Some(close),
+        _ => (name.len() > 2 && other.starts_with(&name)).then_some(usize::MAX),
+    };
+    known
+        .iter()
+        .filter_map(|&other| Some((distance(other)?, other)))
+        .min_by_key(|found| found.0)
+        .map(|found| found.1)
+}
+
+/// Collects errors while a policy loads, so that one run shows them all.
+#[derive(Default)]
+pub(super) struct Errors(Vec<Diagnostic>);
+
+impl Errors {
+    /// Gives `None`, for a caller that has no value to give.
+    pub fn add<T>(&mut self, error: Diagnostic) -> Option<T> {
+        if !self.is_full() && !self.0.contains(&error) {
+            self.0.push(error);
+        }
+        None
+    }
+
+    pub fn note(&mut self, error: Diagnostic) {
+        self.add::<()>(error);
+    }
+
+    pub fn keep<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_or_else(|error| self.add(error), Some)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MAX_ERRORS
+    }
+
+    pub fn finish(mut self, file: &str, text: &str) -> Result<(), Diagnostics> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        self.0.sort_by_key(|error| error.span.start);
+        // Each blanked character keeps its length in bytes, so that spans still hold.
+        let blank = |c: char| {
+            if matches!(c, '\n' | '\t') || printable(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
+                c.to_string()
+            } else {
+                "?".repeat(c.len_utf8())
+            }
+        };
+        let text: String = text.chars().map(blank).collect();
+        for error in &mut self.0 {
+            let start = text.floor_char_boundary(error.span.start);
+            error.span = start..text.ceil_char_boundary(error.span.end.max(start));
+        }
+        Err(Diagnostics { file: printable(file).into(), text, errors: self.0 })
+    }
+}
+
+/// Every error of a policy that did not load. It displays them as a compiler would.
+#[derive(Clone, Debug)]
+pub struct Diagnostics {
+    file: String,
+    text: String,
+    errors: Vec<Diagnostic>,
+}
+
+/// An error with its place.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Located {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Diagnostics {
+    /// An error of the file as a whole.
+    pub(super) fn of(file: &str, error: Diagnostic) -> Self {
+        Self { file: printable(file).into(), text: String::new(), errors: vec![error] }
+    }
+
+    pub fn located(&self) -> Vec<Located> {
+        let locate = |error: &Diagnostic| {
+            let before = &self.text[..error.span.start];
+            Located {
+                file: self.file.clone(),
+                line: line_of(&self.text, error.span.start),
+                column: before.chars().rev().take_while(|&c| c != '\n').count() + 1,
+                message: printable(&error.message).into(),
+                help: error.help.as_deref().map(|help| printable(help).into()),
+            }
+        };
+        self.errors.iter().map(locate).collect()
+    }
+
+    /// A line for each error, for a log.
+    pub fn lines(&self) -> Vec<String> {
+        let line = |Located { file, line, column, message, help }| {
+            let help = help.map(|help| format!("; {help}")).unwrap_or_default();
+            format!("{file}:{line}:{column}: {message}{help}")
+        };
+        self.located().into_iter().map(line).collect()
+    }
+}
+
+pub(super) fn line_of(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (index, (error, place)) in self.errors.iter().zip(self.located()).enumerate() {
+            // The renderer walks all the text that it is given, so it gets the error's lines alone.
+            let Span { start, end } = error.span;
+            let from = self.text[..start].rfind('\n').map_or(0, |at| at + 1);
+            let to = self.text[end..].find('\n').map_or(self.text.len(), |at| end + at);
+            let lines = Snippet::source(&self.text[from..to]).line_start(place.line).path(&self.file);
+            let mut report = Group::with_title(Level::ERROR.primary_title(&place.message))
+                .element(lines.annotation(AnnotationKind::Primary.span(start - from..end - from)));
+            if let Some(help) = &place.help {
+                report = report.element(Level::HELP.message(help));
+            }
+            write!(f, "{}{}", if index > 0 { "\n\n" } else { "" }, Renderer::plain().render(&[report]))?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Diagnostics {}

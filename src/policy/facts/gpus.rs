@@ -1,0 +1,109 @@
+//! The facts about a job's GPUs and other GRES.
+
+use super::scope::{Scope, View};
+use crate::job::{Bounds, Field, TresList};
+use crate::policy::value::{Evaluated, Value, failure};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    Asked,
+    Min,
+    Max,
+}
+
+pub fn asked<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.asked(view)?.gpus))
+}
+
+pub fn any_asked<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Bool(scope.asked(view)?.gpus > 0))
+}
+
+pub fn min<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    scope.demand(view, |demand| Value::count(demand.gpus.min))
+}
+
+pub fn max<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    scope.demand(view, |demand| Value::count(demand.gpus.max))
+}
+
+pub fn asked_per_node<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.asked(view)?.gpus_per_node))
+}
+
+pub fn min_per_node<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    scope.demand(view, |demand| Value::count(demand.gpus_per_node.min))
+}
+
+pub fn max_per_node<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    scope.demand(view, |demand| Value::count(demand.gpus_per_node.max))
+}
+
+pub fn untyped<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.asked(view)?.gpus_of(None)))
+}
+
+pub fn types<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    let named = scope.asked(view)?.types.iter().filter_map(|asked| asked.name.as_deref());
+    Value::list(scope.context, named.map(Value::Text))
+}
+
+/// `job.gpus.types[0]`, with an error that says what is missing.
+pub fn first_type<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    let first = scope.asked(view)?.types.iter().find_map(|asked| asked.name.as_deref());
+    first
+        .map(Value::Text)
+        .ok_or_else(|| failure("the job names no GPU type, so job.gpus.types has no item 0"))
+}
+
+pub fn possible_types<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    let names = scope.demand(view, |demand| {
+        let possible = demand.types.iter().filter(|known| known.gpus.max > 0);
+        scope.context.slice(possible.map(|known| scope.context.text(&known.name).map(Value::Text)))
+    })?;
+    names.map(Value::List)
+}
+
+pub fn form<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Text(match scope.asked(view)?.carrier {
+        Some(Field::TresPerJob) => "job",
+        Some(Field::TresPerNode) => "node",
+        Some(Field::TresPerSocket) => "socket",
+        Some(Field::TresPerTask) => "task",
+        Some(_) => "tasks-per-gpu",
+        None => "",
+    }))
+}
+
+/// The job's total of each GRES other than GPUs.
+pub fn other_gres<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    let (job, asked) = (scope.job(view), scope.asked(view)?);
+    let sockets = asked.nodes.saturating_mul(job.sockets_per_node.unwrap_or(1).into());
+    let mut totals = vec![];
+    for (list, times) in [
+        (&job.tres_per_job, 1),
+        (&job.tres_per_node, asked.nodes),
+        (&job.tres_per_socket, sockets),
+        (&job.tres_per_task, asked.tasks),
+    ] {
+        let items = list.iter().flat_map(TresList::items);
+        let others = items.filter(|item| !item.is_gpu() && !item.is_cpus() && item.count > 0);
+        let counts = others.map(|item| (item.name.as_str(), item.count.saturating_mul(times)));
+        let sums = scope.tally(counts, i64::saturating_add)?;
+        totals.extend(
+            sums.items().filter_map(|name| Some((name.text(), sums.get(name.text())?.int().unsigned_abs()))),
+        );
+    }
+    scope.tally(totals.into_iter(), i64::max)
+}
+
+impl<'a> Scope<'a> {
+    pub fn gpus_of_type(&self, view: View, measure: Measure, name: &str) -> Evaluated<Value<'a>> {
+        let bound = |end: fn(Bounds) -> u64| self.demand(view, |demand| end(demand.gpus_of(name)));
+        Ok(Value::count(match measure {
+            Measure::Asked => self.asked(view)?.gpus_of(Some(name)),
+            Measure::Min => bound(|bounds| bounds.min)?,
+            Measure::Max => bound(|bounds| bounds.max)?,
+        }))
+    }
+}

@@ -1,0 +1,10 @@
+//! The name, type and meaning of everything that a rule can read, and the ways to rewrite it.
+
+mod fields;
+mod lua;
+mod name;
+mod table;
+
+pub use lua::lua_name;
+pub use name::{Name, Source};
+pub use table::{NAMES, children, find, reads, targets};

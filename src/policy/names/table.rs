@@ -1,0 +1,167 @@
+//! Every name: those of `job::fields`, and those that are worked out from several fields or from the site.
+
+use once_cell::sync::Lazy;
+
+use super::fields;
+use super::name::{AMOUNT, CPU_OPTIONS, GPU_TYPE, LOWER, MEMORY_OPTIONS, Name, PARTITION, PLAIN, Source};
+use crate::job::{Field, Fields, TRES_LISTS};
+use crate::policy::decision::Code;
+use crate::policy::facts::{Measure, Member, Read, gpus, job, site, size};
+use crate::policy::rewrite::{self, Kind, Target, Verb, apply, cpus};
+use crate::policy::value::Type::{Bool, Int, Memory, Nodes, Time};
+use crate::policy::value::{TEXT, Type, Words};
+
+const FORM: Type = Type::Text(Words::OneOf(&["job", "node", "socket", "task", "tasks-per-gpu"]));
+const SHARING: Type = Type::Text(Words::OneOf(&["exclusive", "oversubscribe", "user", "mcs", "topo"]));
+
+pub static NAMES: Lazy<Vec<Name>> =
+    Lazy::new(|| [gres(), totals(), fields::names(), others(), site()].into_iter().flatten().collect());
+
+pub fn find(path: &str) -> Option<&'static Name> {
+    NAMES.iter().find(|name| name.path == path)
+}
+
+/// Whether `read` was taken from the name at `path`.
+pub fn reads(path: &str, read: Read) -> bool {
+    find(path).is_some_and(|name| matches!(name.source, Source::Fact(own) if std::ptr::fn_addr_eq(own, read)))
+}
+
+/// The fields that may follow `path`.
+pub fn children(path: &str) -> Vec<&'static str> {
+    let below =
+        NAMES.iter().filter_map(|name| name.path.strip_prefix(path)?.strip_prefix('.')?.split('.').next());
+    let mut fields: Vec<_> = below.collect();
+    fields.dedup();
+    fields
+}
+
+/// All that a rule can rewrite.
+pub fn targets() -> impl Iterator<Item = (&'static Name, Target)> {
+    NAMES.iter().filter_map(|name| Some((name, name.target.filter(|target| !target.verbs.is_empty())?)))
+}
+
+fn fact(path: &'static str, read: Read, ty: Type, about: &'static str) -> Name {
+    Name::new(path, Source::Fact(read), ty, about)
+}
+
+#[rustfmt::skip]
+fn gres() -> Vec<Name> {
+    let options: Fields = TRES_LISTS | Field::TasksPerGpu;
+    let of_type = |path, measure, about| Name::new(path, Source::OfType(measure), Int, about);
+    let names = [
+        Name::new("job.gpus", Source::Group, Int, "").given_by(options).has(gpus::any_asked),
+        fact("job.gpus.asked", gpus::asked, Int, "What the GPU options add up to. `--exclusive` alone asks for none.")
+            .rewrite_by(AMOUNT, Kind::Gpus, rewrite::gpus::per_job).key("gpus").default_unless(options),
+        fact("job.gpus.min", gpus::min, Int, "The fewest GPUs that the job can be granted."),
+        fact("job.gpus.max", gpus::max, Int, "The most GPUs that the job can be granted."),
+        fact("job.gpus.per_node.asked", gpus::asked_per_node, Int, "The GPUs asked for, divided by the nodes.")
+            .rewrite_by(AMOUNT, Kind::Gpus, rewrite::gpus::per_node).key("gpus_per_node").default_unless(options),
+        fact("job.gpus.per_node.min", gpus::min_per_node, Int, "The fewest GPUs that the job can get on one of its nodes."),
+        fact("job.gpus.per_node.max", gpus::max_per_node, Int, "The most GPUs that the job can get on one of its nodes."),
+        of_type("job.gpus.by_type.*.asked", Measure::Asked, "The GPUs of one type that the job asks for."),
+        of_type("job.gpus.by_type.*.min", Measure::Min, "The fewest GPUs of one type that the job can be granted."),
+        of_type("job.gpus.by_type.*.max", Measure::Max, "The most GPUs of one type that the job can be granted."),
+        fact("job.gpus.types", gpus::types, Type::list(GPU_TYPE), "The GPU types that the job names.")
+            .rewrite_by(PLAIN | Verb::Rename, Kind::GpuType, rewrite::gpus::retype).key("gpu_type")
+            .default_unless(options).needs_gpus(),
+        fact("job.gpus.possible_types", gpus::possible_types, Type::list(GPU_TYPE),
+            "The types that the job can be granted, whether it names them or not. The list is empty if it names none and no node of the partition fits."),
+        fact("job.gpus.untyped", gpus::untyped, Int, "The GPUs that the job asks for without a type."),
+        fact("job.gpus.form", gpus::form, FORM,
+            r#"What the GPUs are asked for per: `"job"`, `"node"`, `"socket"`, `"task"`, `"tasks-per-gpu"` or `""`."#),
+        fact("job.gres", gpus::other_gres, Type::map(Int), r#"The job's total of each other GRES, as in `job.gres.get("shard", 0)`."#)
+            .rewrite_by(Verb::Add | Verb::Remove, Kind::OtherGres, rewrite::gpus::other_gres).default_unless(options),
+    ];
+    names.map(|name| name.code(Code::Gres)).into()
+}
+
+#[rustfmt::skip]
+fn totals() -> Vec<Name> {
+    vec![
+        fact("job.nodes", size::nodes, Int, "The lower bound of `-N`, or else the length of `-w`, or else 1.")
+            .given_by(Field::MinNodes | Field::MaxNodes).code(Code::Nodes).rewrite_by(AMOUNT, Kind::Count, apply::nodes),
+        fact("job.max_nodes", size::max_nodes, Int, "The most nodes that the job can be granted.").code(Code::Nodes),
+        fact("job.cpus", size::cpus, Int,
+            "The CPUs in all: the largest of `--cpus-per-gpu` or `DefCpuPerGPU` times the GPUs, `-c` times the tasks, `--mincpus` times the nodes, and an update's `NumCPUs`. `has` is true for any of those options.")
+            .given_by(CPU_OPTIONS).code(Code::Cpus).rewrite_by(AMOUNT, Kind::Count, cpus::in_all),
+        fact("job.max_cpus", size::max_cpus, Int, "The most CPUs that the job can be granted.").code(Code::Cpus),
+        fact("job.memory", size::memory, Memory,
+            "The memory in all: `--mem-per-gpu` times the GPUs, `--mem` times the nodes or `--mem-per-cpu` times the CPUs, or else the partition's default. `has` is true for any of the three options.")
+            .given_by(MEMORY_OPTIONS).code(Code::Memory),
+        fact("job.max_memory", size::max_memory, Memory, "The most memory that the job can be granted.").code(Code::Memory),
+        fact("job.memory_per_node", size::memory_per_node, Memory,
+            "`job.memory` divided by the nodes, however it was asked for. `has` is true for `--mem`.")
+            .given_by(Field::Memory).has(size::gives_memory_per_node).code(Code::Memory)
+            .rewrite_by(AMOUNT, Kind::NodeMemory, apply::memory_per_node).default_unless(MEMORY_OPTIONS),
+        fact("job.memory_per_cpu", size::memory_per_cpu, Memory,
+            "`job.memory` divided by the CPUs, however it was asked for. `has` is true for `--mem-per-cpu`.")
+            .given_by(Field::Memory).has(size::gives_memory_per_cpu).code(Code::Memory)
+            .rewrite_by(AMOUNT, Kind::Memory, apply::memory_per_cpu).default_unless(MEMORY_OPTIONS),
+        fact("job.all_memory", size::all_memory, Bool,
+            "True for `--mem=0` and `--mem-per-cpu=0`. `job.memory` is then all that the nodes have.").code(Code::Memory),
+        fact("job.exclusive", job::exclusive, Bool, "True for the bare `--exclusive`.")
+            .rewrite_by(PLAIN, Kind::Flag, apply::exclusive).default_unless(Field::Sharing),
+        fact("job.whole_nodes", size::whole_nodes, Bool, "True if the job gets whole nodes, by its options or the partition's."),
+        fact("job.sharing", job::sharing, SHARING, r#"`"exclusive"`, `"oversubscribe"`, `"user"`, `"mcs"`, `"topo"` or `""`."#)
+            .given_by(Field::Sharing),
+        fact("job.partition", job::partition, PARTITION, "The partition that is being judged.")
+            .given_by(Field::Partitions).code(Code::Partition),
+    ]
+}
+
+#[rustfmt::skip]
+fn others() -> Vec<Name> {
+    vec![
+        fact("job.features", job::features, Type::list(TEXT), "The names in the constraint.")
+            .given_by(Field::Constraint).code(Code::Constraint),
+        fact("job.interactive", job::interactive, Bool, "True for a job from srun or salloc, which has no batch script."),
+        fact("job.array", job::array, Bool, "True for `--array`. Slurm shows a plugin the indexes only at submission."),
+        fact("job.array_size", job::array_size, Int, "The tasks of the array, or 1 for another job."),
+        fact("job.array_throttle", job::array_throttle, Int, "How many tasks of the array may run at once."),
+        fact("job.heterogeneous", job::heterogeneous, Bool, "True for a component of a heterogeneous job."),
+        fact("job.is_update", job::is_update, Bool, "True while an update is being judged."),
+        fact("user.name", job::user_name, TEXT, "The login name of the job's owner.").code(Code::Access).needs_identity(),
+        fact("user.uid", job::uid, Int, "The owner's user id.").code(Code::Access),
+        fact("user.group", job::group, TEXT, "The owner's primary group.").code(Code::Access).needs_identity(),
+        fact("user.groups", job::groups, Type::list(TEXT), "All the owner's Unix groups, the primary one too.")
+            .code(Code::Access).needs_identity(),
+        fact("user.default_account", job::default_account, LOWER, "The owner's default account, from accounting.")
+            .code(Code::Account),
+    ]
+}
+
+/// The reference describes these in a table of their own.
+#[rustfmt::skip]
+fn site() -> Vec<Name> {
+    let member = |path, member, ty| Name::new(path, Source::Member(member), ty, "");
+    vec![
+        fact("cluster.name", site::name, TEXT, ""),
+        fact("cluster.partitions", site::partitions, Type::map(Type::Partition), ""),
+        fact("cluster.default_partition", site::default_partition, PARTITION, ""),
+        fact("cluster.shapes", site::shapes, Type::list(Type::Shape), ""),
+        fact("partition", site::partition, Type::Partition, "").code(Code::Partition),
+        member("partition.name", Member::Name, PARTITION),
+        member("partition.is_default", Member::IsDefault, Bool),
+        member("partition.exclusive", Member::Exclusive, Bool),
+        member("partition.max_time", Member::MaxTime, Time),
+        member("partition.default_time", Member::DefaultTime, Time),
+        member("partition.shapes", Member::Shapes, Type::list(Type::Shape)),
+        member("partition.nodes", Member::Nodes, Nodes),
+        member("partition.node_count", Member::NodeCount, Int),
+        member("partition.cpus_per_node", Member::Cpus, Int),
+        member("partition.memory_per_node", Member::Memory, Memory),
+        member("partition.gpus_per_node", Member::Gpus, Int),
+        member("partition.gpu_types", Member::GpuTypes, Type::list(GPU_TYPE)),
+        member("partition.features", Member::Features, Type::list(TEXT)),
+        member("shape.nodes", Member::Nodes, Nodes),
+        member("shape.node_count", Member::NodeCount, Int),
+        member("shape.partitions", Member::Partitions, Type::list(PARTITION)),
+        member("shape.cpus", Member::Cpus, Int),
+        member("shape.sockets", Member::Sockets, Int),
+        member("shape.memory", Member::Memory, Memory),
+        member("shape.gpus", Member::Gpus, Int),
+        member("shape.gpus_by_type", Member::GpusByType, Type::map(Int)),
+        member("shape.gpu_types", Member::GpuTypes, Type::list(GPU_TYPE)),
+        member("shape.features", Member::Features, Type::list(TEXT)),
+    ]
+}

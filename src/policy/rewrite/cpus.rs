@@ -1,0 +1,54 @@
+//! States a job's CPUs in one way, and drops the other options where they ask for more.
+
+use super::edit::Edit;
+use crate::job::{Asked, Field, Fields, Job};
+use crate::policy::value::{Evaluated, failure};
+
+pub fn in_all(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    restate(job, Field::MinCpus, edit.count())
+}
+
+pub fn per_task(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    restate(job, Field::CpusPerTask, edit.count())
+}
+
+pub fn per_node(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    restate(job, Field::CpusPerNode, edit.count())
+}
+
+pub fn per_gpu(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    restate(job, Field::CpusPerGpu, edit.count())
+}
+
+fn restate(job: &mut Job, field: Field, count: u32) -> Evaluated<Fields> {
+    let asked = Asked::of(job).map_err(failure)?;
+    let total = u64::from(count).saturating_mul(match field {
+        Field::CpusPerTask => asked.tasks,
+        Field::CpusPerNode => asked.nodes,
+        Field::CpusPerGpu => asked.gpus,
+        _ => 1,
+    });
+    let share = |parts: u64| u32::try_from(total / parts.max(1)).unwrap_or(u32::MAX).max(1);
+    let per_task = |job: &mut Job, cpus| job.put(Field::CpusPerTask, |job| &mut job.cpus_per_task, cpus);
+    let per_gpu = |job: &mut Job, cpus| job.put(Field::CpusPerGpu, |job| &mut job.cpus_per_gpu, cpus);
+    let mut changed = match field {
+        Field::CpusPerTask => per_task(job, Some(count)),
+        // Slurm never starts a job that names two types and has CPUs per GPU.
+        Field::CpusPerGpu if asked.types.len() < 2 => per_gpu(job, Some(count)),
+        _ => {
+            let lowered = job.cpus_per_task.map(|each| each.min(share(asked.tasks)));
+            per_gpu(job, None) | per_task(job, lowered)
+        }
+    };
+    let by_node = field == Field::CpusPerNode
+        || (job.cpus_per_gpu.is_none()
+            && field == Field::CpusPerGpu
+            && asked.carrier == Some(Field::TresPerNode));
+    if by_node || job.cpus_per_node > Some(share(asked.nodes)) {
+        changed |= job.put(Field::CpusPerNode, |job| &mut job.cpus_per_node, Some(share(asked.nodes)));
+    }
+    if Asked::of(job).map_err(failure)?.cpus != total {
+        changed |= job.put(Field::MinCpus, |job| &mut job.min_cpus, Some(share(1)));
+    }
+    Ok(changed)
+}

@@ -1,0 +1,187 @@
+//! One run through a policy's rules: the rewrites in order, and then the refusals and warnings.
+
+mod finding;
+mod report;
+
+pub use finding::Finding;
+
+use super::compiled::Policy;
+use super::decision::{Decision, Fired, Outcome, Verdict};
+use super::eval::Evaluator;
+use super::explain::Step;
+use super::facts::{Counts, Inputs, Scope};
+use super::rewrite::Plan;
+use super::rule::{On, Rule};
+use super::value::{EvalContext, Evaluated};
+use crate::job::{Field, Fields, Job, too_many_nodes};
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// Runs the rules in audit mode too, and goes on after a refusal.
+    pub dry_run: bool,
+    /// Leaves out the site's rules.
+    pub exempt: bool,
+    /// Rules to leave out, by their place among the names.
+    pub skipped: &'a [u16],
+    pub explains: bool,
+}
+
+pub struct Run<'a> {
+    policy: &'a Policy,
+    inputs: Inputs<'a>,
+    context: &'a EvalContext,
+    options: Options<'a>,
+    pub decision: Decision,
+    pub steps: Vec<Step>,
+    /// What refuses the job unless a rule does so in better words.
+    fallback: Option<Box<Finding>>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        policy: &'a Policy,
+        inputs: Inputs<'a>,
+        context: &'a EvalContext,
+        options: Options<'a>,
+    ) -> Self {
+        Self {
+            policy,
+            inputs,
+            context,
+            options,
+            decision: Decision::default(),
+            steps: vec![],
+            fallback: None,
+        }
+    }
+
+    /// Leaves in `counts` those of the final job.
+    pub fn run(&mut self, counts: &mut Counts) {
+        let (policy, submission) = (self.policy, self.inputs.submission);
+        let (rewriting, judging) = if self.options.exempt { Default::default() } else { policy.phases() };
+        let (mut rewriting, mut edits, mut rewritten) = (rewriting.iter(), Plan::new(), None::<Box<Job>>);
+        loop {
+            // A scope borrows the job, so it lasts only up to the next rule that changes it.
+            let job = rewritten.as_deref().unwrap_or(&submission.job);
+            let scope = Scope::new(self.inputs, job, counts, self.context);
+            let evaluator = Evaluator::new(&policy.program, &scope);
+            let next = rewriting.find_map(|rule| Some((rule, self.plan(rule, &evaluator, &mut edits)?)));
+            let Some((rule, finding)) = next else {
+                too_many_nodes(job).inspect(|excess| self.apply_builtin(excess));
+                judging.iter().for_each(|rule| self.deny_or_warn(rule, &evaluator));
+                break;
+            };
+            drop(scope);
+            let job = rewritten.get_or_insert_with(|| Box::new(submission.job.clone()));
+            let changed = self.carry_out(rule, &edits, job, finding);
+            counts.follow(job, changed);
+        }
+        self.fall_back();
+        self.decision.rewritten = rewritten.filter(|_| !self.decision.changed.is_empty());
+    }
+
+    fn takes(&self, rule: &Rule) -> bool {
+        (self.options.dry_run || !rule.audit)
+            && rule.on.is_none_or(|on| (on == On::Update) == self.inputs.submission.update.is_some())
+            && !self.is_over()
+            && self.options.skipped.iter().all(|&name| name != rule.name)
+    }
+
+    fn is_over(&self) -> bool {
+        self.decision.outcome != Outcome::Accept && !self.options.dry_run
+    }
+
+    /// Fills `edits` with what `rule` wants. `Some` if it wants any, with what it has to say of them.
+    fn plan(
+        &mut self,
+        rule: &'a Rule,
+        evaluator: &Evaluator,
+        edits: &mut Plan<'a>,
+    ) -> Option<Option<Box<Finding>>> {
+        edits.clear();
+        if !self.takes(rule) || rule.is_needless(evaluator.scope) {
+            return None;
+        }
+        let mut finding = None;
+        let planned = self.each_turn(rule, evaluator, || {
+            for rewrite in &rule.rewrites {
+                if !rewrite.is_needless(evaluator.scope, edits) {
+                    rewrite.plan(evaluator, edits)?;
+                }
+            }
+            if (rule.message.is_some() || self.options.explains) && finding.is_none() && !edits.is_empty() {
+                finding = Some(self.finding(rule, Verdict::Rewrite, evaluator));
+            }
+            Ok(false)
+        });
+        match planned {
+            Ok(_) => (!edits.is_empty()).then_some(finding),
+            Err(error) => {
+                self.fail(rule, &error, Some(evaluator));
+                None
+            }
+        }
+    }
+
+    fn carry_out(
+        &mut self,
+        rule: &Rule,
+        edits: &Plan,
+        job: &mut Job,
+        finding: Option<Box<Finding>>,
+    ) -> Fields {
+        let before = self.options.explains.then(|| job.clone());
+        let mut changed = Fields::empty();
+        for edit in edits {
+            match edit.apply(job, self.inputs.cluster, self.context) {
+                Ok(fields) => changed |= fields,
+                Err(error) => self.fail(rule, &error, None),
+            }
+        }
+        if changed.contains(Field::Partitions) && (self.fallback.is_some() || job.has_no_partition_left()) {
+            self.mind_partitions(rule, job);
+        }
+        self.decision.changed |= changed;
+        match finding {
+            None if changed.is_empty() => {}
+            None => self.fire(Fired { rule: rule.name, verdict: Verdict::Rewrite, audit: rule.audit }),
+            Some(finding) => {
+                self.report_rewrite(*finding, edits, before.as_ref().map(|before| (before, &*job)), changed)
+            }
+        }
+        changed
+    }
+
+    fn deny_or_warn(&mut self, rule: &Rule, evaluator: &Evaluator) {
+        if !self.takes(rule) {
+            return;
+        }
+        match self.each_turn(rule, evaluator, || Ok(true)) {
+            Ok(false) => {}
+            Ok(true) => {
+                let verdict = if rule.denies.is_some() { Verdict::Deny } else { Verdict::Warn };
+                self.report(*self.finding(rule, verdict, evaluator));
+            }
+            Err(error) => self.fail(rule, &error, Some(evaluator)),
+        }
+    }
+
+    /// Calls `act` for each partition and QOS in which the condition holds, until it gives true.
+    fn each_turn(
+        &self,
+        rule: &Rule,
+        evaluator: &Evaluator,
+        mut act: impl FnMut() -> Evaluated<bool>,
+    ) -> Evaluated<bool> {
+        evaluator.scope.rewind();
+        loop {
+            if evaluator.test(rule.when)? && act()? {
+                return Ok(true);
+            }
+            if !evaluator.scope.advance() {
+                return Ok(false);
+            }
+            self.context.charge(rule.steps + evaluator.scope.steps_of_a_turn())?;
+        }
+    }
+}

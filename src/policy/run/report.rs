@@ -1,0 +1,182 @@
+//! Puts what rules find into the decision, in words for the user.
+
+use enumset::enum_set;
+
+use super::Run;
+use super::finding::Finding;
+use crate::job::{Field, Fields, Job, TooManyNodes};
+use crate::policy::decision::{Code, Fired, Outcome, Verdict};
+use crate::policy::eval::{Evaluator, Id};
+use crate::policy::explain::{Change, Step, shown};
+use crate::policy::rewrite::Plan;
+use crate::policy::rule::Rule;
+use crate::policy::settings::{Mode, NodesOverTasks, OnError};
+use crate::policy::value::EvalError;
+
+/// The bytes of a rule's message, and of its help, that reach the user.
+pub const MAX_MESSAGE: usize = 2048;
+
+/// The place of the built-in rule among a policy's names.
+const BUILTIN: u16 = 0;
+
+/// The fields that an update must touch for the built-in rule to judge it.
+const SIZES: Fields = enum_set!(
+    Field::MinNodes
+        | Field::MaxNodes
+        | Field::Tasks
+        | Field::RequiredNodes
+        | Field::TresPerJob
+        | Field::TresPerNode
+);
+
+impl Run<'_> {
+    pub(super) fn report_rewrite(
+        &mut self,
+        mut finding: Finding,
+        edits: &Plan,
+        jobs: Option<(&Job, &Job)>,
+        changed: Fields,
+    ) {
+        if let Some((before, after)) = jobs {
+            finding.changes.extend(
+                edits.iter().filter_map(|edit| Change::of(edit.rewrite.path, self.inputs, before, after)),
+            );
+            finding.changes.dedup();
+        }
+        if !changed.is_empty() {
+            self.report(finding);
+        }
+    }
+
+    /// A job whose list stays empty is refused: Slurm would send it to the default partition.
+    pub(super) fn mind_partitions(&mut self, rule: &Rule, job: &Job) {
+        self.fallback.take_if(|finding| finding.verdict == Verdict::Deny);
+        if job.has_no_partition_left() && self.fallback.is_none() {
+            let text = "none of the partitions that the job could go to will take it";
+            let mut finding =
+                Finding::refusal(Some(rule.name), Code::Partition, text, "choose another with --partition");
+            finding.audit = rule.audit;
+            self.fallback = Some(finding);
+        }
+    }
+
+    pub(super) fn fall_back(&mut self) {
+        if let Some(finding) = self.fallback.take().filter(|_| self.decision.outcome == Outcome::Accept) {
+            self.report(*finding);
+        }
+    }
+
+    pub(super) fn apply_builtin(&mut self, excess: &TooManyNodes) {
+        let (settings, update) = (&self.policy.settings, self.inputs.submission.update.as_deref());
+        let audit = settings.mode == Mode::Audit;
+        if (audit && !self.options.dry_run)
+            || self.is_over()
+            || update.is_some_and(|update| update.sets.is_disjoint(SIZES))
+        {
+            return;
+        }
+        let mut finding = Finding::refusal(Some(BUILTIN), Code::Tasks, excess, excess.help(update.is_some()));
+        finding.audit = audit;
+        if settings.nodes_over_tasks == NodesOverTasks::Warn {
+            finding.verdict = Verdict::Warn;
+        }
+        self.report(*finding);
+    }
+
+    pub(super) fn finding(&self, rule: &Rule, verdict: Verdict, evaluator: &Evaluator) -> Box<Finding> {
+        // A message that cannot be written must not change the verdict.
+        let text = |id: Option<Id>| {
+            let text = id.map_or(Ok(""), |id| evaluator.text(id)).ok()?.trim();
+            Some(text[..text.floor_char_boundary(MAX_MESSAGE)].to_string())
+        };
+        Box::new(Finding {
+            rule: Some(rule.name),
+            verdict,
+            code: rule.denies.unwrap_or(Code::Access),
+            audit: rule.audit,
+            text: text(rule.message).unwrap_or_else(|| "the site's policy applies to this job".into()),
+            help: text(rule.help).unwrap_or_default(),
+            values: self.values(rule, evaluator),
+            changes: vec![],
+        })
+    }
+
+    fn values(&self, rule: &Rule, evaluator: &Evaluator) -> Vec<(String, String)> {
+        let watches = rule.watches.iter().filter(|_| self.options.explains);
+        watches
+            .map(|watch| (watch.label.clone(), shown(evaluator.value(watch.value.id), &watch.value.ty)))
+            .collect()
+    }
+
+    pub(super) fn fail(&mut self, rule: &Rule, error: &EvalError, evaluator: Option<&Evaluator>) {
+        let (code, text, help) = match error {
+            _ if self.decision.outcome != Outcome::Accept => return,
+            EvalError::NoPartitionLeft => return,
+            EvalError::NotYetKnown if self.options.dry_run => return,
+            EvalError::NotYetKnown => {
+                self.decision.outcome = Outcome::Retry;
+                let name = &self.policy.names[usize::from(rule.name)];
+                self.decision.message =
+                    format!("gresgate: rule {name} is waiting for facts about you or the cluster; try again");
+                return;
+            }
+            EvalError::NoSuchPartition(name) => {
+                (Code::Partition, format!("there is no partition {name:?}"), "sinfo lists the partitions")
+            }
+            EvalError::Failed(cause) => (
+                Code::Access,
+                format!("a rule cannot judge this job: {cause}"),
+                "show this to your administrators",
+            ),
+        };
+        let mut finding =
+            Finding::refusal(Some(rule.name), code, &text[..text.floor_char_boundary(MAX_MESSAGE)], help);
+        (finding.verdict, finding.audit) = (Verdict::Error, rule.audit);
+        finding.values = evaluator.map(|evaluator| self.values(rule, evaluator)).unwrap_or_default();
+        if self.policy.settings.on_error == OnError::Accept || self.options.dry_run {
+            self.report(*finding);
+        } else if self.fallback.as_ref().is_none_or(|earlier| earlier.verdict != Verdict::Error) {
+            self.fallback = Some(finding);
+        }
+    }
+
+    pub(super) fn fire(&mut self, fired: Fired) {
+        if self.decision.fired.last() != Some(&fired) {
+            self.decision.fired.push(fired);
+        }
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        let Finding { rule, verdict, code, audit, text, help, values, changes } = finding;
+        let refuses = verdict == Verdict::Deny
+            || (verdict == Verdict::Error && self.policy.settings.on_error == OnError::Reject);
+        let name = rule.map(|rule| self.policy.names[usize::from(rule)].clone());
+        let mut message = String::new();
+        if refuses || !text.is_empty() {
+            let what =
+                if self.inputs.submission.update.is_some() { "update refused: " } else { "job refused: " };
+            let rule = name.as_ref().map(|name| format!(" (rule {name})")).unwrap_or_default();
+            let help = if help.is_empty() { help } else { format!("\nhelp: {help}") };
+            message = format!("gresgate: {}{text}{rule}{help}", if refuses { what } else { "" });
+        }
+        let said = &mut self.decision.message;
+        if self.decision.outcome == Outcome::Accept && refuses {
+            self.decision.outcome = Outcome::Reject(code);
+            said.clone_from(&message);
+        } else if self.decision.outcome == Outcome::Accept && !message.is_empty() {
+            *said += if said.is_empty() { "" } else { "\n" };
+            *said += &message;
+        }
+        if let Some((rule, name)) = rule.zip(name) {
+            self.fire(Fired { rule, verdict, audit });
+            self.steps.extend(self.options.explains.then_some(Step {
+                rule: name,
+                verdict,
+                audit,
+                values,
+                changes,
+                message,
+            }));
+        }
+    }
+}
