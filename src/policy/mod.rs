@@ -1,5 +1,6 @@
 //! The site's policy: loading, checking and evaluating it.
 
+mod allocation;
 mod compile;
 mod compiled;
 mod decide;
@@ -20,6 +21,7 @@ mod settings;
 mod test_case;
 mod value;
 
+pub use allocation::{Breach, Findings, check_allocation};
 pub use compile::Mentions;
 pub use compiled::{BUILTIN_RULE, Policy};
 pub use decide::{decide, explain};
@@ -29,5 +31,5 @@ pub use document::MAX_BYTES;
 pub use explain::{Change, Step};
 pub use reference::{field_table, vocabulary};
 pub use schema::schema;
-pub use settings::{Mode, NodesOverTasks, OnError, Records, Settings};
+pub use settings::{Mode, NodesOverTasks, OnBreach, OnError, Records, Settings};
 pub use test_case::{Expect, Mismatch, Test};

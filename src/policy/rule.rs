@@ -15,6 +15,8 @@ pub struct Rule {
     pub on: Option<On>,
     pub audit: bool,
     pub when: Id,
+    /// The condition reads what slurmctld no longer has when the job starts.
+    pub reads_lost_facts: bool,
     /// `None` for a rule that does not refuse.
     pub denies: Option<Code>,
     pub rewrites: Vec<Rewrite>,

@@ -7,7 +7,7 @@ use super::load::preset::Preset;
 use super::names;
 use super::rewrite::{Kind, VERBS, Verb};
 use super::rule::EVENTS;
-use super::settings::{MODES, NODES_OVER_TASKS, ON_ERROR, Settings};
+use super::settings::{MODES, NODES_OVER_TASKS, ON_BREACH, ON_ERROR, Settings};
 use super::test_case::EXPECT;
 use super::value::Type;
 
@@ -18,6 +18,7 @@ pub fn schema() -> Value {
         "version": { "const": 1, "description": "The version of the language." },
         "mode": words(&MODES, "In audit mode rules only record what they would do."),
         "on_error": words(&ON_ERROR, "What becomes of a job that a rule fails on."),
+        "on_breach": words(&ON_BREACH, "What becomes of a job whose allocation breaks a rule."),
         "nodes_over_tasks": words(&NODES_OVER_TASKS, "What the built-in rule does."),
         "exempt_root": { "type": "boolean", "description": "Submissions by root and SlurmUser skip the rules." },
         "test_cluster": text("The Slurm configuration that the tests run against, relative to this file."),

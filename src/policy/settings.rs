@@ -10,6 +10,7 @@ pub struct Settings {
     pub mode: Mode,
     /// What becomes of a job that a rule fails on.
     pub on_error: OnError,
+    pub on_breach: OnBreach,
     pub nodes_over_tasks: NodesOverTasks,
     /// Submissions by root and SlurmUser skip the site's rules.
     pub exempt_root: bool,
@@ -26,6 +27,13 @@ pub enum Mode {
 pub enum OnError {
     Reject,
     Accept,
+}
+
+/// What becomes of a job whose allocation breaks a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnBreach {
+    Log,
+    Hold,
 }
 
 /// What the built-in rule does.
@@ -46,6 +54,7 @@ pub struct Records {
 
 pub(super) const MODES: [(&str, Mode); 2] = [("enforce", Mode::Enforce), ("audit", Mode::Audit)];
 pub(super) const ON_ERROR: [(&str, OnError); 2] = [("reject", OnError::Reject), ("accept", OnError::Accept)];
+pub(super) const ON_BREACH: [(&str, OnBreach); 2] = [("log", OnBreach::Log), ("hold", OnBreach::Hold)];
 pub(super) const NODES_OVER_TASKS: [(&str, NodesOverTasks); 2] =
     [("deny", NodesOverTasks::Deny), ("warn", NodesOverTasks::Warn)];
 
@@ -54,6 +63,7 @@ impl Default for Settings {
         Self {
             mode: Mode::Enforce,
             on_error: OnError::Reject,
+            on_breach: OnBreach::Log,
             nodes_over_tasks: NodesOverTasks::Deny,
             exempt_root: true,
             records: Records { dir: None, max_mb: 1024, queue_limit: 20_000 },
@@ -86,6 +96,8 @@ impl Settings {
             mode: read(root, "mode", errors, |item| choice(item, &MODES)).unwrap_or(default.mode),
             on_error: read(root, "on_error", errors, |item| choice(item, &ON_ERROR))
                 .unwrap_or(default.on_error),
+            on_breach: read(root, "on_breach", errors, |item| choice(item, &ON_BREACH))
+                .unwrap_or(default.on_breach),
             nodes_over_tasks: read(root, "nodes_over_tasks", errors, |item| choice(item, &NODES_OVER_TASKS))
                 .unwrap_or(default.nodes_over_tasks),
             exempt_root: read(root, "exempt_root", errors, boolean).unwrap_or(default.exempt_root),

@@ -41,6 +41,8 @@ pub struct Uses {
     /// The Slurm errors that go with the fields read.
     pub codes: BTreeSet<Code>,
     pub old_job: bool,
+    /// Something that slurmctld no longer has when the job starts.
+    pub lost_facts: bool,
 }
 
 /// The partitions and GPU types that a policy names.
@@ -163,6 +165,7 @@ impl<'d> Compiler<'d> {
         self.steps = self.steps.saturating_add(shared.steps);
         self.uses.codes.extend(&shared.uses.codes);
         self.uses.old_job |= shared.uses.old_job;
+        self.uses.lost_facts |= shared.uses.lost_facts;
         shared.uses.watches.iter().for_each(|watch| self.watch(watch.label.clone(), &watch.value));
         Some(shared.value.clone())
     }

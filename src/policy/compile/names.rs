@@ -112,6 +112,7 @@ impl Compiler<'_> {
             "update.sets" | "update.changes" => {
                 let name = names::find(&format!("job.{field}"))?;
                 self.uses.codes.extend(name.code);
+                self.uses.lost_facts = true;
                 let sets = group.path == "update.sets";
                 return Some(
                     if sets {
@@ -139,6 +140,7 @@ impl Compiler<'_> {
             Source::Member(_) | Source::Group => return None,
         };
         self.needs_identity |= name.needs_identity;
+        self.uses.lost_facts |= view != View::Job || !names::value_lasts(name.path);
         self.uses.codes.extend(name.code);
         Some(self.push(node, name.ty.clone()))
     }
@@ -250,6 +252,7 @@ impl Compiler<'_> {
     }
 
     fn given(&mut self, view: View, name: &Name) -> Typed {
+        self.uses.lost_facts |= view != View::Job || !names::presence_lasts(name.path);
         let node = name.has.map_or(Node::Given(view, name.fields), |read| Node::Fact(view, read));
         self.push(node, Type::Bool)
     }

@@ -50,9 +50,15 @@ pub struct Inputs<'a> {
 pub struct Counts {
     job: OnceCell<Result<Asked, Unreadable>>,
     others: OnceCell<Box<[Result<Asked, Unreadable>; 2]>>,
+    /// For a job that is starting, what it has been given. This then stands for its bounds.
+    granted: Option<Box<Demand>>,
 }
 
 impl Counts {
+    pub fn granted(demand: Demand) -> Self {
+        Self { granted: Some(Box::new(demand)), ..Self::default() }
+    }
+
     pub fn of(&self, job: &Job) -> &Result<Asked, Unreadable> {
         self.job.get_or_init(|| Asked::of(job))
     }
@@ -279,8 +285,16 @@ impl<'a> Scope<'a> {
         Ok(Value::Map(map.into_bump_slice()))
     }
 
+    /// What a starting job has been given for its options. Whole nodes are not that: they come unasked.
+    pub(super) fn granted_share(&self) -> Option<&Demand> {
+        self.counts.granted.as_deref().filter(|granted| !granted.whole_nodes)
+    }
+
     /// Reads from what the job can be granted in the partition that is being judged.
     pub fn demand<T>(&self, view: View, read: impl FnOnce(&Demand) -> T) -> Evaluated<T> {
+        if let Some(granted) = &self.counts.granted {
+            return Ok(read(granted));
+        }
         let (partition, at) = (self.known_partition(view)?, self.partition.at.get());
         let mut last = self.demand.borrow_mut();
         if let Some((_, _, demand)) = last.as_deref().filter(|last| (last.0, last.1) == (view, at)) {

@@ -96,6 +96,9 @@ fn each(total: u64, parts: u64) -> Value<'static> {
 }
 
 fn total_cpus(scope: &Scope, view: View) -> Evaluated<u64> {
+    if let Some(granted) = scope.granted_share() {
+        return Ok(granted.cpus.max);
+    }
     let asked = scope.asked(view)?;
     if asked.gpus == 0 || scope.given(view, Field::CpusPerTask | Field::CpusPerGpu) {
         return Ok(asked.cpus);
@@ -105,6 +108,9 @@ fn total_cpus(scope: &Scope, view: View) -> Evaluated<u64> {
 }
 
 fn total_memory(scope: &Scope, view: View) -> Evaluated<u64> {
+    if let Some(granted) = scope.granted_share() {
+        return Ok(granted.memory.max);
+    }
     let (job, asked) = (scope.job(view), scope.asked(view)?);
     let memory = match (asked.memory, job.memory) {
         (Some(0), _) => None,

@@ -20,10 +20,11 @@ pub const MAX_RULES: usize = 1000;
 /// How many tests a policy may have.
 pub const MAX_TESTS: usize = 2000;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "version",
     "mode",
     "on_error",
+    "on_breach",
     "nodes_over_tasks",
     "exempt_root",
     "test_cluster",

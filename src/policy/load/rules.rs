@@ -107,6 +107,7 @@ impl Reader<'_, '_> {
             on: parts.on,
             audit: mode == Mode::Audit,
             when: parts.when.unwrap_or_else(|| compiler.push(Node::Bool(true), Type::Bool).id),
+            reads_lost_facts: parts.reads_lost_facts,
             denies: parts.denies.then(|| parts.code.unwrap_or(inferred)),
             rewrites: parts.rewrites,
 
@@ -122,6 +123,7 @@ impl Reader<'_, '_> {
 struct Parts {
     on: Option<On>,
     when: Option<Id>,
+    reads_lost_facts: bool,
     denies: bool,
     warns: bool,
     has_rewrites: bool,
@@ -136,7 +138,9 @@ struct Parts {
 
 impl Parts {
     fn read(table: &Item, compiler: &mut Compiler) -> Self {
+        compiler.uses.lost_facts = false;
         let when = get(table, "when").and_then(|item| compiler.condition(item));
+        let reads_lost_facts = compiler.uses.lost_facts;
         let codes = compiler.uses.codes.iter().copied().collect();
         let rewrites = rewrites::read(table, compiler);
         let watches = compiler.uses.watches.clone();
@@ -144,6 +148,7 @@ impl Parts {
         Self {
             on: read(table, "on", &mut compiler.errors, |item| choice(item, &EVENTS)),
             when,
+            reads_lost_facts,
             denies: deny.is_some(),
             warns: warn.is_some(),
             has_rewrites: VERBS.iter().any(|verb| get(table, verb.0).is_some()),
@@ -162,6 +167,7 @@ impl Parts {
         Self {
             on: self.on.or(preset.on),
             when: [self.when, guard, preset.when].into_iter().flatten().reduce(|a, b| compiler.both(a, b)),
+            reads_lost_facts: self.reads_lost_facts || preset.reads_lost_facts,
             denies: if speaks { self.denies } else { preset.denies },
             warns: if speaks { self.warns } else { preset.warns },
             message: self.message.or(preset.message),
