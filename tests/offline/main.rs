@@ -11,6 +11,7 @@ mod gres;
 #[path = "../common/hardware.rs"]
 mod hardware;
 mod hostlist;
+mod layout;
 mod limits;
 mod mock;
 mod parse;
