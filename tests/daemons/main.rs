@@ -19,6 +19,7 @@ mod node;
 mod nodes_over_tasks;
 mod reference_policy;
 mod registrations;
+mod released_fields;
 mod reload;
 mod rewrites;
 mod routes;

@@ -3,3 +3,5 @@
 mod decisions;
 #[path = "../../common/golden.rs"]
 mod files;
+mod help;
+mod schema;
