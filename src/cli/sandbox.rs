@@ -24,7 +24,7 @@ use crate::sandbox::{Daemon, Installation, Sandbox, Spec, processes};
 /// directory, which holds slurm.conf, gresgate.toml and log/.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy to load; its rules then apply to you, though you are the sandbox's SlurmUser
+    /// The policy to load; its rules judge your submissions and updates, though you are the sandbox's SlurmUser
     #[arg(long)]
     policy: Option<PathBuf>,
     /// Have the nodes detect only one of their two a100
@@ -54,7 +54,7 @@ impl Args {
 
     fn start(&self) -> Result<Sandbox, Box<dyn Error>> {
         let policy = self.policy.as_deref().map(adapted_policy).transpose()?;
-        let mut spec = Spec::default();
+        let mut spec = Spec { nobody_is_exempt: policy.is_some(), ..Spec::default() };
         if self.missing_gpu {
             spec.files.insert("fake_gpus.conf".into(), ONE_A100_MISSING.into());
         }
@@ -98,13 +98,10 @@ impl Args {
     }
 }
 
-/// A site's policy, made fit for a sandbox.
+/// A site's policy without `records.dir`, which is the real controller's directory.
 fn adapted_policy(path: &Path) -> Result<String, Box<dyn Error>> {
     inputs::read_policy(path)?;
     let mut policy: toml::Table = String::from_utf8_lossy(&fs::read(path)?).parse()?;
-    // The caller is the sandbox's SlurmUser, whom no rule would otherwise reach.
-    policy.insert("exempt_root".into(), false.into());
-    // That directory is the real controller's.
     policy.get_mut("records").and_then(|records| records.as_table_mut()?.remove("dir"));
     Ok(policy.to_string())
 }

@@ -32,5 +32,5 @@ mod user_cache;
 mod writer;
 
 pub use hook::{FAILED, answer, answer_after_panic};
-pub use shared::pause;
+pub use shared::{NOBODY_IS_EXEMPT, pause};
 pub use start::start;

@@ -12,16 +12,21 @@ use crate::slurm::ctld;
 /// Slurm has unloaded the plugin. The threads stay, since it may load it again.
 static PAUSED: AtomicBool = AtomicBool::new(false);
 
+/// With this variable in slurmctld's environment, root and SlurmUser are judged like anyone else.
+/// A sandbox needs that, since its only user is its SlurmUser.
+pub const NOBODY_IS_EXEMPT: &str = "GRESGATE_NOBODY_IS_EXEMPT";
+
 pub struct Controller {
     pub state: ArcSwap<State>,
-    pub slurm_uid: u32,
+    /// Root and SlurmUser, unless [`NOBODY_IS_EXEMPT`].
+    pub privileged_uids: Vec<u32>,
     pub queue: Queue,
     pub users: UserCache,
 }
 
 impl Controller {
     pub fn is_privileged(&self, sender: u32) -> bool {
-        sender == 0 || sender == self.slurm_uid
+        self.privileged_uids.contains(&sender)
     }
 }
 

@@ -33,7 +33,12 @@ fn launch() -> &'static Controller {
         let config = Config::local();
         let state = ArcSwap::from_pointee(State::new(&config));
         first = Some(Housekeeping::start(&config, &state));
-        Controller { state, slurm_uid: config.slurm_uid, queue: Queue::new(), users: UserCache::new() }
+        let privileged_uids = if std::env::var_os(super::NOBODY_IS_EXEMPT).is_some() {
+            vec![]
+        } else {
+            vec![0, config.slurm_uid]
+        };
+        Controller { state, privileged_uids, queue: Queue::new(), users: UserCache::new() }
     });
     if let Some(mut housekeeping) = first {
         let (chores, mut writer) = writer::Writer::new(controller);

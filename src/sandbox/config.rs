@@ -27,6 +27,8 @@ pub struct Spec {
     pub node_arguments: String,
     /// Other users of this machine may use the sandbox.
     pub shared: bool,
+    /// The rules judge root and SlurmUser like anyone else, in updates too.
+    pub nobody_is_exempt: bool,
 }
 
 /// Where the plugin is loaded.
@@ -96,6 +98,7 @@ impl Default for Spec {
             roles: Roles::ALL,
             node_arguments: "log_dir=@DIR@/log".into(),
             shared: false,
+            nobody_is_exempt: false,
         }
     }
 }

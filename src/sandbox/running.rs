@@ -18,6 +18,7 @@ use super::installation::{Installation, ROLE_FILES, program};
 use super::ports::Ports;
 use super::supervisor::{Launch, Supervisor, drop_slurm_variables};
 use super::{Error, Result, Spec, config};
+use crate::controller::NOBODY_IS_EXEMPT;
 
 /// Built from `loopback.c`.
 const PRELOAD: &str = "plugins/loopback.so";
@@ -48,14 +49,20 @@ pub struct Sandbox {
     ports: Ports,
     installation: Installation,
     started: HashMap<Daemon, Pid>,
+    nobody_is_exempt: bool,
 }
 
 impl Sandbox {
     /// Lays out the directory and starts munged, but neither of Slurm's daemons.
     pub fn create(spec: &Spec, installation: Installation) -> Result<Self> {
         let supervisor = Supervisor::start(&installation.command)?;
-        let mut sandbox =
-            Self { supervisor, ports: Ports::reserve()?, installation, started: HashMap::new() };
+        let mut sandbox = Self {
+            supervisor,
+            ports: Ports::reserve()?,
+            installation,
+            started: HashMap::new(),
+            nobody_is_exempt: spec.nobody_is_exempt,
+        };
         sandbox.lay_out(spec)?;
         sandbox.start(&Daemon::Munge)?;
         Ok(sandbox)
@@ -159,10 +166,12 @@ impl Sandbox {
                 ("slurmd", vec!["-D".into(), "-N".into(), name.clone()])
             }
         };
+        let mut environment = self.environment();
+        environment.extend(self.nobody_is_exempt.then(|| (NOBODY_IS_EXEMPT.into(), "1".into())));
         let pid = self.supervisor.launch(&Launch {
             program: program(name)?,
             arguments: own.into_iter().chain(arguments.iter().map(ToString::to_string)).collect(),
-            environment: self.environment(),
+            environment,
             output: self.path(format!("log/{daemon}.out")),
         })?;
         self.started.insert(daemon.clone(), pid);

@@ -90,6 +90,19 @@ fn a_policy_is_checked_applies_to_the_caller_and_cannot_reach_the_sites_records(
 }
 
 #[test]
+fn a_policy_judges_the_updates_of_whoever_runs_the_sandbox() {
+    let lab = Lab::builder().create();
+    lab.write("work/site.toml", "version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 2\n");
+    let script = "sbatch --hold --gres=gpu:1 --wrap=true; scontrol update JobId=1 Gres=gpu:2 && echo allowed=yes; \
+                  scontrol reconfigure; scontrol update JobId=1 Gres=gpu:3 || echo refused=yes; scontrol show job 1";
+    for user in ["bob", "root"] {
+        let ran = lab.user(user).gresgate(&format!("sandbox --policy site.toml -- sh -c '{script}'"));
+        let ran = ran.says("allowed=yes").says("refused=yes");
+        assert!(ran.field("TresPerNode").unwrap().ends_with("gpu:2"), "{ran}");
+    }
+}
+
+#[test]
 fn a_command_that_cannot_run_is_named() {
     Lab::builder()
         .create()
