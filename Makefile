@@ -11,7 +11,7 @@ demo: ## Show the gate at work in a throwaway Slurm
 	@scripts/setup demo
 	@[ -x $(TARGET)/debug/gresgate ] || echo "Building gresgate; the first time takes a few minutes."
 	@cargo build --locked --quiet
-	@$(TARGET)/debug/gresgate sandbox --missing-gpu -- scripts/demo
+	@$(TARGET)/debug/gresgate sandbox --missing-gpu --policy scripts/demo.toml -- scripts/demo
 
 test: ## Run the unit and property tests, the C harness and the real daemons
 	@scripts/setup test

@@ -5,16 +5,19 @@ use std::process::Command;
 use crate::support::Ran;
 
 #[test]
-fn the_demo_shows_its_four_scenes_in_under_a_screen() {
+fn the_demo_shows_its_scenes_in_under_a_screen_and_a_half() {
     let mut demo = Command::new(env!("CARGO_BIN_EXE_gresgate"));
-    demo.args(["sandbox", "--missing-gpu", "--", concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/demo")]);
+    demo.args(["sandbox", "--missing-gpu", "--policy", "scripts/demo.toml", "--", "scripts/demo"]);
+    demo.current_dir(env!("CARGO_MANIFEST_DIR"));
     let ran = Ran::of(&mut demo)
         .succeeds()
         .says("job refused: more nodes than tasks: 2 nodes requested for 1 task")
         .says("help: ask for -n2 to use every node, or -N1")
         .says(r#"{"outcome":"accept","gpus":{"asked":2,"min":2,"max":2}}"#)
+        .says("job refused: we allow 2 h100, not 3")
+        .says("update refused: we allow 2 h100, not 3")
         .says("node n1: configured a100:2,h100:2, detected a100:1,h100:2: missing")
         .says("job 2 of root on n1: granted a100:2,h100:2, detected a100:1,h100:2: missing");
     let rows: usize = ran.stdout.lines().map(|line| line.len().div_ceil(80).max(1)).sum();
-    assert!(rows <= 24 && ran.stderr.is_empty(), "{rows} rows of 80 columns: {ran}");
+    assert!(rows < 36 && ran.stderr.is_empty(), "{rows} rows of 80 columns: {ran}");
 }
