@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Error, Fault, items};
+use super::error::{Cause, Error};
+use super::items;
 
 /// The GPUs that a GRES or TRES string names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Gpus {
             }
             sum = sum
                 .checked_add(item.count)
-                .ok_or(Error { offset: item.span.start, fault: Fault::Overflow })?;
+                .ok_or(Error { offset: item.span.start, cause: Cause::Overflow })?;
             *count += item.count;
         }
         let by_type =

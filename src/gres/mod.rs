@@ -21,88 +21,13 @@
 //! # Ok::<(), gres::Error>(())
 //! ```
 
+mod error;
 mod gpus;
+mod item;
 mod number;
 mod parse;
 
-use std::ops::Range;
-
+pub use error::Error;
 pub use gpus::Gpus;
-
-/// The items of a list, read one at a time and without allocating. Nothing follows an error.
-///
-/// Empty items, and the placeholders `N/A`, `(null)` and `none`, are passed over.
-pub fn items(text: &str) -> impl Iterator<Item = Result<Item<'_>, Error>> + Clone {
-    parse::Items::new(text)
-}
-
-/// One resource of a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Item<'a> {
-    /// Such as `gpu`, `shard`, `cpu` or `license/matlab`. A leading `gres/` or `gres:` is left off.
-    pub name: &'a str,
-    /// What Slurm calls the type, such as `a100`.
-    pub model: Option<&'a str>,
-    /// With any suffix multiplied out (`1k` is 1024), and 1 where none is written.
-    pub count: u64,
-    /// Jobs do not use the resource up.
-    pub no_consume: bool,
-    /// What stands in parentheses at the end, such as `S:0-1`, `IDX:0,3` or `0/4,2/4`.
-    pub note: Option<&'a str>,
-    /// The item's bytes in the list, without the commas and spaces around it.
-    pub span: Range<usize>,
-    prefixed: bool,
-    has_equals: bool,
-}
-
-impl Item<'_> {
-    /// Whether this counts GPUs. A MIG slice is one; `shard`, `mps` and `gpumem` are not.
-    pub fn is_gpu(&self) -> bool {
-        self.name == "gpu"
-    }
-
-    /// The devices that an `IDX:` note lists, in rising order.
-    ///
-    /// `None` without such a note, or if it cannot be read or names a number above 65,535.
-    pub fn indexes(&self) -> Option<Vec<u32>> {
-        number::list(self.note?.strip_prefix("IDX:")?)
-    }
-
-    /// The sockets that an `S:` note lists, as [`indexes`](Self::indexes) gives devices.
-    pub fn sockets(&self) -> Option<Vec<u32>> {
-        number::list(self.note?.strip_prefix("S:")?)
-    }
-}
-
-/// Why a GRES or TRES string was refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("bad GRES at position {}: {fault}", offset + 1)]
-pub struct Error {
-    offset: usize,
-    fault: Fault,
-}
-
-impl Error {
-    /// The byte at which the fault lies, counted from 0. The message counts from 1.
-    pub fn offset(&self) -> usize {
-        self.offset
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-enum Fault {
-    #[error("expected the name of a resource")]
-    NoName,
-    #[error("expected a type or a count")]
-    NoType,
-    #[error("expected a count")]
-    NoCount,
-    #[error("the count is negative")]
-    Negative,
-    #[error("the count is too large")]
-    Overflow,
-    #[error("this parenthesis has no partner")]
-    Parenthesis,
-    #[error("expected a comma between resources")]
-    NoComma,
-}
+pub use item::Item;
+pub use parse::items;

@@ -6,14 +6,14 @@ use nom::combinator::{all_consuming, opt};
 use nom::multi::separated_list1;
 use nom::sequence::preceded;
 
-use super::Fault;
+use super::error::Cause;
 
 type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;
 
 /// A count such as `2` or `4G`. `None` for text that is no number, and so may be a type.
 ///
 /// Accounting rounds sizes (`62.50G`), so there a `fraction` is allowed; it is cut off after scaling.
-pub fn count(text: &str, fraction: bool) -> Option<Result<u64, Fault>> {
+pub fn count(text: &str, fraction: bool) -> Option<Result<u64, Cause>> {
     match text.as_bytes() {
         [digit @ b'0'..=b'9'] => Some(Ok(u64::from(digit - b'0'))),
         [b'A'..=b'Z' | b'a'..=b'z', ..] => None,
@@ -21,14 +21,14 @@ pub fn count(text: &str, fraction: bool) -> Option<Result<u64, Fault>> {
     }
 }
 
-fn long_count(text: &str, fraction: bool) -> Option<Result<u64, Fault>> {
+fn long_count(text: &str, fraction: bool) -> Option<Result<u64, Cause>> {
     // Up to 23.02 Slurm reads counts with strtoull, which takes leading spaces and a sign.
     let parsed: Parsed<_> =
         (opt(one_of("+-")), digit1, opt(preceded(char('.'), digit1))).parse(text.trim_ascii_start());
     let (suffix, (sign, whole, decimals)) = parsed.ok()?;
     let unit = unit(suffix)?;
     if sign == Some('-') {
-        return Some(Err(Fault::Negative));
+        return Some(Err(Cause::Negative));
     }
     let part = match decimals {
         None => 0,
@@ -38,7 +38,7 @@ fn long_count(text: &str, fraction: bool) -> Option<Result<u64, Fault>> {
         }
     };
     let count = whole.parse::<u64>().ok().and_then(|whole| whole.checked_mul(unit)?.checked_add(part));
-    Some(count.ok_or(Fault::Overflow))
+    Some(count.ok_or(Cause::Overflow))
 }
 
 /// `K` and `KiB` are 1024 and `KB` is 1000, and so on up to `P`, in either case.

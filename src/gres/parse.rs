@@ -6,10 +6,18 @@ use std::ops::Range;
 
 use nom::Offset;
 
-use super::{Error, Fault, Item, number};
+use super::error::{Cause, Error};
+use super::{Item, number};
 
-/// A fault, and the text at which it lies.
-type Stop<'a> = (&'a str, Fault);
+/// The items of a list, read one at a time and without allocating. Nothing follows an error.
+///
+/// Empty items, and the placeholders `N/A`, `(null)` and `none`, are passed over.
+pub fn items(text: &str) -> impl Iterator<Item = Result<Item<'_>, Error>> + Clone {
+    Items::new(text)
+}
+
+/// What is wrong, and the text at which it lies.
+type Stop<'a> = (&'a str, Cause);
 
 #[derive(Clone)]
 pub struct Items<'a> {
@@ -40,9 +48,9 @@ impl<'a> Iterator for Items<'a> {
     type Item = Result<Item<'a>, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let read = self.read().map_err(|(at, fault)| {
+        let read = self.read().map_err(|(at, cause)| {
             self.rest = "";
-            Error { offset: self.text.offset(at), fault }
+            Error { offset: self.text.offset(at), cause }
         });
         read.transpose()
     }
@@ -56,11 +64,11 @@ fn item_len(text: &str) -> Result<usize, Stop<'_>> {
             (b',', None) => return Ok(at),
             (b'(', None) => open = Some(at),
             (b')', Some(_)) => open = None,
-            (b'(' | b')', _) => return Err((&text[open.unwrap_or(at)..], Fault::Parenthesis)),
+            (b'(' | b')', _) => return Err((&text[open.unwrap_or(at)..], Cause::Parenthesis)),
             _ => {}
         }
     }
-    open.map_or(Ok(text.len()), |at| Err((&text[at..], Fault::Parenthesis)))
+    open.map_or(Ok(text.len()), |at| Err((&text[at..], Cause::Parenthesis)))
 }
 
 /// Reads `[gres/]name[:type][:no_consume][:count|=count][(note)]`.
@@ -69,7 +77,7 @@ fn item(text: &str, span: Range<usize>) -> Result<Item<'_>, Stop<'_>> {
     let unprefixed = text.strip_prefix("gres/").or_else(|| text.strip_prefix("gres:"));
     let (name, mut rest) = split_field(unprefixed.unwrap_or(text));
     if name.is_empty() {
-        return Err((name, Fault::NoName));
+        return Err((name, Cause::NoName));
     }
     let prefixed = unprefixed.is_some();
     let mut item = Item {
@@ -98,10 +106,10 @@ fn item(text: &str, span: Range<usize>) -> Result<Item<'_>, Stop<'_>> {
         // Only the last field can be the count: `gpu:3090:1` has a type that is a number.
         let last = rest.is_empty() && noted_count.is_none();
         match last.then(|| number::count(field, false)).flatten() {
-            Some(count) => item.count = count.map_err(|fault| (field, fault))?,
+            Some(count) => item.count = count.map_err(|cause| (field, cause))?,
             None if field == "no_consume" => item.no_consume = true,
-            None if typed => return Err((field, Fault::NoCount)),
-            None if field.is_empty() => return Err((field, Fault::NoType)),
+            None if typed => return Err((field, Cause::NoCount)),
+            None if field.is_empty() => return Err((field, Cause::NoType)),
             None => {
                 typed = true;
                 item.model = Some(word(field)?).filter(|model| *model != "(null)");
@@ -126,9 +134,9 @@ fn split_field(text: &str) -> (&str, &str) {
 
 /// Refuses white space, so that `gpu:1 gpu:2` is not read as two GPUs of the type `1 gpu`.
 fn word(text: &str) -> Result<&str, Stop<'_>> {
-    text.bytes().position(|byte| byte <= b' ').map_or(Ok(text), |at| Err((&text[at..], Fault::NoComma)))
+    text.bytes().position(|byte| byte <= b' ').map_or(Ok(text), |at| Err((&text[at..], Cause::NoComma)))
 }
 
 fn required_count(text: &str, fraction: bool) -> Result<u64, Stop<'_>> {
-    number::count(text, fraction).unwrap_or(Err(Fault::NoCount)).map_err(|fault| (text, fault))
+    number::count(text, fraction).unwrap_or(Err(Cause::NoCount)).map_err(|cause| (text, cause))
 }
