@@ -9,14 +9,8 @@ pub mod release;
 pub mod request;
 pub mod spank;
 pub mod symbol;
+pub mod sys;
 pub mod text;
 mod unpack;
 
 pub use release::RELEASE;
-
-/// The raw bindings. See `build.rs` for how symbols are found.
-#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
-pub mod sys {
-    use super::symbol::Symbol;
-    include!(concat!(env!("OUT_DIR"), "/slurm.rs"));
-}

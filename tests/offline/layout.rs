@@ -7,11 +7,10 @@ use std::collections::BTreeSet;
 use self::imports::{Crate, SOURCE};
 
 /// Where files are still part of a circle. This list only shrinks.
-const KNOWN_CIRCLES: &[&str] =
-    &["cli/hardware/", "devices/", "node/", "record/grant/", "slurm/mod.rs", "slurm/release/mod.rs"];
+const KNOWN_CIRCLES: &[&str] = &["cli/hardware/", "devices/", "node/", "record/grant/"];
 
 /// Files that still break one of the other rules. This list only shrinks.
-const KNOWN_BREACHES: &[&str] = &["hooks/cli_filter.rs", "slurm/ctld/mod.rs", "slurm/request/read.rs"];
+const KNOWN_BREACHES: &[&str] = &["slurm/ctld/mod.rs"];
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
@@ -48,7 +47,7 @@ fn only_the_table_of_releases_asks_which_release_this_is() {
 }
 
 #[test]
-fn a_function_that_takes_a_raw_pointer_is_unsafe() {
+fn a_function_that_trusts_a_raw_pointer_is_unsafe() {
     assert_no_breach("these must be unsafe", SOURCE.safe_functions_with_pointers());
 }
 

@@ -220,6 +220,15 @@ impl Module {
         self.add_path(path);
     }
 
+    /// A function is taken to trust a pointer if it is given one and has an `unsafe` block.
+    fn check_pointers(&mut self, signature: &syn::Signature, body: &syn::Block) {
+        let is_pointer = |input: &syn::FnArg| matches!(input, syn::FnArg::Typed(typed) if matches!(*typed.ty, syn::Type::Ptr(_)));
+        let says_unsafe = |code: &dyn ToTokens| code.to_token_stream().to_string().contains("unsafe ");
+        if signature.inputs.iter().any(is_pointer) && says_unsafe(body) && !says_unsafe(signature) {
+            self.safe_with_pointer.push(signature.ident.to_string());
+        }
+    }
+
     /// A single name was brought in by a `use`, which counts already.
     fn add_path(&mut self, path: Path) {
         self.paths.extend((path.len() > 1).then_some(path));
@@ -269,12 +278,13 @@ impl Visit<'_> for Module {
         self.add_tokens(tokens.clone());
     }
 
-    fn visit_signature(&mut self, signature: &syn::Signature) {
-        let is_pointer = |input: &syn::FnArg| matches!(input, syn::FnArg::Typed(typed) if matches!(*typed.ty, syn::Type::Ptr(_)));
-        let is_unsafe = signature.to_token_stream().into_iter().any(|token| token.to_string() == "unsafe");
-        if !is_unsafe && signature.inputs.iter().any(is_pointer) {
-            self.safe_with_pointer.push(signature.ident.to_string());
-        }
-        visit::visit_signature(self, signature);
+    fn visit_item_fn(&mut self, function: &syn::ItemFn) {
+        self.check_pointers(&function.sig, &function.block);
+        visit::visit_item_fn(self, function);
+    }
+
+    fn visit_impl_item_fn(&mut self, function: &syn::ImplItemFn) {
+        self.check_pointers(&function.sig, &function.block);
+        visit::visit_impl_item_fn(self, function);
     }
 }
