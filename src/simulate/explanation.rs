@@ -187,13 +187,15 @@ impl Reading {
         let asked = Asked::of(job).ok()?;
         let demand = Demand::anywhere(job, &asked, cluster);
         let amount = |asked, Bounds { min, max }| Amount { asked, min, max };
-        let models = demand.types.iter().filter(|model| model.gpus.max > 0);
+        let types = demand.types.iter().filter(|gpu_type| gpu_type.gpus.max > 0);
         let destinations = cluster.into_iter().flat_map(|cluster| job.destinations(cluster));
         Some(Self {
             partitions: destinations.map(|partition| partition.name.clone()).collect(),
             gpus: amount(asked.gpus, demand.gpus),
-            gpus_by_type: models
-                .map(|model| (model.name.clone(), amount(asked.gpus_of(Some(&model.name)), model.gpus)))
+            gpus_by_type: types
+                .map(|gpu_type| {
+                    (gpu_type.name.clone(), amount(asked.gpus_of(Some(&gpu_type.name)), gpu_type.gpus))
+                })
                 .collect(),
             nodes: amount(asked.nodes, demand.nodes),
             tasks: asked.tasks,

@@ -133,7 +133,7 @@ impl Count {
         let mut count = Self::default();
         for item in gres::items(grant).flatten().filter(gres::Item::is_gpu) {
             count.gpus = count.gpus.saturating_add(item.count);
-            item.model.into_iter().for_each(|model| count.add_type(model, item.count));
+            item.model.into_iter().for_each(|gpu_type| count.add_type(gpu_type, item.count));
         }
         count
     }
@@ -145,19 +145,19 @@ impl Count {
         let Ok(asked) = Asked::of(&request) else { return Self::default() };
         let demand = Demand::anywhere(&request, &asked, cluster);
         let mut count = Self { gpus: demand.gpus.min, ..Self::default() };
-        demand.types.iter().for_each(|model| count.add_type(&model.name, model.gpus.min));
+        demand.types.iter().for_each(|gpu_type| count.add_type(&gpu_type.name, gpu_type.gpus.min));
         count
     }
 
     fn add(&mut self, other: &Self) {
         self.gpus = self.gpus.saturating_add(other.gpus);
-        other.by_type.iter().for_each(|(model, count)| self.add_type(model, *count));
+        other.by_type.iter().for_each(|(gpu_type, count)| self.add_type(gpu_type, *count));
     }
 
-    fn add_type(&mut self, model: &str, count: u64) {
-        match self.by_type.binary_search_by(|(known, _)| known.as_str().cmp(model)) {
+    fn add_type(&mut self, gpu_type: &str, count: u64) {
+        match self.by_type.binary_search_by(|(known, _)| known.as_str().cmp(gpu_type)) {
             Ok(at) => self.by_type[at].1 = self.by_type[at].1.saturating_add(count),
-            Err(at) if count > 0 => self.by_type.insert(at, (model.into(), count)),
+            Err(at) if count > 0 => self.by_type.insert(at, (gpu_type.into(), count)),
             Err(_) => {}
         }
     }
@@ -167,10 +167,10 @@ impl Count {
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let untyped = self.by_type.iter().fold(self.gpus, |left, (_, count)| left.saturating_sub(*count));
-        let typed = self.by_type.iter().map(|(model, count)| (model.as_str(), *count));
+        let typed = self.by_type.iter().map(|(gpu_type, count)| (gpu_type.as_str(), *count));
         let mut comma = "";
-        for (model, count) in typed.chain((untyped > 0).then_some((UNTYPED, untyped))) {
-            write!(f, "{}{model}:{count}", std::mem::replace(&mut comma, ","))?;
+        for (gpu_type, count) in typed.chain((untyped > 0).then_some((UNTYPED, untyped))) {
+            write!(f, "{}{gpu_type}:{count}", std::mem::replace(&mut comma, ","))?;
         }
         Ok(())
     }
