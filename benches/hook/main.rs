@@ -1,13 +1,14 @@
-//! The time that job_submit takes inside a real slurmctld, for twenty rules in Lua and in gresgate.
+//! The time that the hook takes inside a real slurmctld, beside Slurm's Lua plugin with the same rules.
 //!
-//! `tick.c` and `tock.c` read the clock on either side of the plugin, and `load.c` submits jobs
-//! through libslurm. Give `mix`, `queue` or `nodes` to run one part.
+//! `stopwatch.c` calls the plugin and reads the clock, and `load.c` sends requests through libslurm.
+//! Give `rules`, `presets`, `queue` or `nodes` to run one part.
 
 #![allow(clippy::unwrap_used)]
 
 #[path = "../../tests/daemons/support/mod.rs"]
 mod support;
 
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,10 +17,25 @@ use std::{env, fs};
 use support::{Lab, RELEASE, Ran, project_file};
 
 const ROUNDS: usize = 7;
-const CONTENDERS: [&str; 3] = ["tick,tock", "tick,lua,tock", "tick,gresgate,tock"];
-/// It never fires, but only the full evaluation can tell.
-const NO_SHORTCUT: &str = "[[rule]]\nname = 'long-way'\nwhen = 'job.name == \"absent\"'\ndeny = 'no'\n";
+const CONTENDERS: [Contender; 2] = [Contender::Lua, Contender::Gresgate];
+const WARM_UP: &str = "mix 64 1";
 const INSIDE: &str = "--inside";
+
+#[derive(Clone, Copy)]
+enum Contender {
+    Nothing,
+    Lua,
+    Gresgate,
+}
+
+/// The same rules for gresgate and for Lua.
+struct Rules([&'static str; 2], &'static str);
+
+const TWENTY_ONE: Rules = Rules(
+    [include_str!("../../examples/reference.toml"), include_str!("large-jobs.toml")],
+    include_str!("reference.lua"),
+);
+const PRESETS: Rules = Rules([include_str!("presets.toml"), ""], include_str!("presets.lua"));
 
 fn main() {
     if !env::args().any(|argument| argument == INSIDE) {
@@ -31,8 +47,8 @@ fn main() {
     }
     let named: Vec<String> = env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
     println!("Slurm {RELEASE}: median microseconds in the hook");
-    println!("{:<44} {:>8} {:>10} {:>9} {:>7}", "", "nothing", "Lua", "gresgate", "ratio");
-    for (name, part) in [("mix", mix as fn()), ("queue", queue), ("nodes", nodes)] {
+    println!("{:<44} {:>10} {:>9} {:>7}", "", "Lua", "gresgate", "ratio");
+    for (name, part) in [("rules", rules as fn()), ("presets", presets), ("queue", queue), ("nodes", nodes)] {
         if named.is_empty() || named.iter().any(|named| named == name) {
             part();
         }
@@ -47,15 +63,14 @@ fn compile() {
     let include = Path::new(env!("GRESGATE_SLURM_INCLUDE"));
     let _ = fs::remove_dir_all(built(""));
     fs::create_dir_all(built("include")).unwrap();
-    std::os::unix::fs::symlink(include.join("slurm"), built("include/slurm")).unwrap();
+    symlink(include.join("slurm"), built("include/slurm")).unwrap();
     let libslurm = glob::glob(&include.join("../lib*/**/libslurm.so").to_string_lossy())
         .unwrap()
         .flatten()
         .next()
         .unwrap();
     for (source, output, arguments) in [
-        ("tick.c", "job_submit_tick.so", vec!["-shared", "-Wl,-soname,job_submit_tick.so"]),
-        ("tock.c", "job_submit_tock.so", vec!["-shared", "job_submit_tick.so", "-Wl,-rpath,$ORIGIN"]),
+        ("stopwatch.c", "job_submit_stopwatch.so", vec!["-shared", "-ldl"]),
         ("load.c", "load", vec!["-pthread", libslurm.to_str().unwrap(), "-Wl,--allow-shlib-undefined"]),
     ] {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/hook").join(source);
@@ -70,27 +85,33 @@ fn compile() {
     }
 }
 
-fn cluster(nodes: usize) -> Lab {
+fn cluster(nodes: usize, Rules(policy, script): &Rules) -> Lab {
     let conf = project_file("examples/clusters/reference.conf").replace("g[1-8]", &format!("g[1-{nodes}]"));
     let (settings, nodes) = conf.split_once("NodeName").unwrap();
     Lab::builder()
         .conf(settings)
-        .conf("JobSubmitPlugins=tick,tock\nMaxJobCount=200000\nMaxArraySize=100001\nMessageTimeout=100")
+        .conf("JobSubmitPlugins=stopwatch\nMaxJobCount=200000\nMaxArraySize=100001\nMessageTimeout=100")
         .nodes(&format!("NodeName{nodes}"))
         .file("gres.conf", "# no slurmd runs")
-        .file("job_submit.lua", include_str!("reference.lua"))
-        .policy(&project_file("examples/reference.toml"))
-        .plugin("job_submit_tick.so", &built("job_submit_tick.so"))
-        .plugin("job_submit_tock.so", &built("job_submit_tock.so"))
+        .file("job_submit.lua", &[include_str!("common.lua"), script].concat())
+        .policy(&policy.concat())
+        .plugin("job_submit_stopwatch.so", &built("job_submit_stopwatch.so"))
         .plugin("load", &built("load"))
         .create()
 }
 
-/// Starts slurmctld with these plugins.
-fn start(lab: &Lab, plugins: &str) {
+fn start(lab: &Lab, contender: Contender) {
     let conf = lab.read("slurm.conf");
-    let line = conf.lines().find(|line| line.starts_with("JobSubmitPlugins=")).unwrap();
-    lab.write("slurm.conf", &conf.replace(line, &format!("JobSubmitPlugins={plugins}")));
+    let directories = conf.lines().find_map(|line| line.strip_prefix("PluginDir=")).unwrap();
+    let find =
+        |name| env::split_paths(directories).map(|directory| directory.join(name)).find(|path| path.exists());
+    let link = lab.path("slurm.conf.plugin");
+    let _ = fs::remove_file(&link);
+    match contender {
+        Contender::Nothing => {}
+        Contender::Lua => symlink(find("job_submit_lua.so").unwrap(), link).unwrap(),
+        Contender::Gresgate => symlink(find("job_submit_gresgate.so").unwrap(), link).unwrap(),
+    }
     lab.start_controller();
 }
 
@@ -98,11 +119,10 @@ fn load(lab: &Lab, user: &str, arguments: &str) -> String {
     lab.user(user).run(&format!("{} {arguments}", lab.path("plugins/load").display())).succeeds().stdout
 }
 
-/// Warms up, and gives the median of what `load mix ARGUMENTS` submits.
+/// The median of what `load ARGUMENTS` sends.
 fn time(lab: &Lab, arguments: &str) -> f64 {
-    load(lab, "alice", "mix 64 1");
     let earlier = lab.read("slurm.conf.times").lines().count();
-    load(lab, "alice", &format!("mix {arguments}"));
+    load(lab, "alice", arguments);
     median(
         lab.read("slurm.conf.times")
             .lines()
@@ -117,46 +137,56 @@ fn median(mut times: Vec<f64>) -> f64 {
     times[times.len() / 2]
 }
 
-fn report(what: &str, [nothing, lua, ours]: [f64; 3]) {
-    println!("{what:<44} {nothing:>8.2} {lua:>10.2} {ours:>9.2} {:>7.1}", lua / ours);
+fn report(what: &str, [lua, ours]: [f64; 2]) {
+    println!("{what:<44} {lua:>10.2} {ours:>9.2} {:>7.1}", lua / ours);
 }
 
 /// Each contender gets a fresh slurmctld in each round, and must leave every job as Lua does.
-fn contest(nodes: usize, rounds: usize, jobs: usize, more_rules: &str) -> [f64; 3] {
-    let (mut times, mut queues): ([Vec<f64>; 3], [Vec<String>; 3]) = Default::default();
+fn contest(nodes: usize, rules: &Rules, rounds: usize, loads: &[(&str, &str)]) {
+    let mut times = vec![<[Vec<f64>; 2]>::default(); loads.len()];
+    let mut queues: [Vec<String>; 2] = Default::default();
     for round in 0..rounds {
-        for at in (round..round + 3).map(|at| at % 3) {
-            let lab = cluster(nodes);
-            lab.write("gresgate.toml", &(lab.read("gresgate.toml") + more_rules));
+        for at in [round % 2, 1 - round % 2] {
+            let lab = cluster(nodes, rules);
             start(&lab, CONTENDERS[at]);
-            times[at].push(time(&lab, &format!("{jobs} 4")));
-            let seen = load(&lab, "alice", "breakers")
-                + &load(&lab, "root", "breakers")
-                + &load(&lab, "root", "show");
+            load(&lab, "alice", WARM_UP);
+            for ((_, arguments), times) in loads.iter().zip(&mut times) {
+                times[at].push(time(&lab, arguments));
+            }
+            let seen = [("alice", "breakers"), ("root", "breakers"), ("root", "show")];
+            let seen = seen.map(|(user, arguments)| load(&lab, user, arguments)).concat();
             queues[at] = seen.lines().map(String::from).collect();
             queues[at].sort();
         }
-        assert!(queues[0] != queues[1], "reference.lua has no effect");
-        assert_eq!(queues[1].iter().zip(&queues[2]).find(|(lua, ours)| lua != ours), None);
+        assert!(queues[0].iter().any(|line| line.ends_with("refused")), "the script has no effect");
+        assert_eq!(queues[0].iter().zip(&queues[1]).find(|(lua, ours)| lua != ours), None);
     }
-    times.map(median)
+    loads.iter().zip(times).for_each(|((what, _), times)| report(what, times.map(median)));
 }
 
-fn mix() {
-    report("8 nodes, 1,024 jobs from 4 threads", contest(8, ROUNDS, 1024, ""));
-    report("the same, with no job taking the shortcut", contest(8, ROUNDS, 1024, NO_SHORTCUT));
+fn rules() {
+    contest(8, &TWENTY_ONE, ROUNDS, &[("21 rules", "mix 1024 4"), ("21 rules, a refusal", "refused 256 4")]);
+}
+
+fn presets() {
+    let loads = [
+        ("5 presets", "mix 1024 4"),
+        ("5 presets, a refusal", "refused 256 4"),
+        ("5 presets, an update", "updates 256 4"),
+    ];
+    contest(8, &PRESETS, ROUNDS, &loads);
 }
 
 fn nodes() {
-    report("1,000 nodes, 256 jobs from 4 threads", contest(1000, 3, 256, ""));
-    report("10,000 nodes, 256 jobs from 4 threads", contest(10_000, 3, 256, ""));
+    contest(1000, &TWENTY_ONE, 3, &[("21 rules, 1,000 nodes", "mix 256 4")]);
+    contest(10_000, &TWENTY_ONE, 3, &[("21 rules, 10,000 nodes", "mix 256 4")]);
 }
 
 /// Lua copies the whole queue for the first job of each second, so these come a second apart.
 fn queue() {
-    let (lab, mut queued) = (cluster(8), 0);
+    let (lab, mut queued) = (cluster(8, &TWENTY_ONE), 0);
     for size in [0, 10_000, 100_000] {
-        start(&lab, CONTENDERS[0]);
+        start(&lab, Contender::Nothing);
         if size > 0 {
             // Updating the tasks of an array gives each a record of its own.
             let array = lab.root().sbatch(&format!("--hold --array=1-{}", size - queued)).job_id();
@@ -168,9 +198,10 @@ fn queue() {
             queued = size;
         }
         lab.stop_controller();
-        let times = CONTENDERS.map(|plugins| {
-            start(&lab, plugins);
-            let time = time(&lab, "16 1 1050");
+        let times = CONTENDERS.map(|contender| {
+            start(&lab, contender);
+            load(&lab, "alice", WARM_UP);
+            let time = time(&lab, "mix 16 1 1050");
             lab.stop_controller();
             time
         });
