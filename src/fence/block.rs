@@ -5,6 +5,7 @@
 //! # gresgate fence: begin (do not edit; `gresgate fence NODE --undo --apply` restores it)
 //! # was: NodeName=n[1-2] Gres=gpu:4
 //! # fenced: n1 Gres=gpu:3
+//! # gpu: n1 {"type":"gpu","files":["/dev/nvidia0"],"verdict":"missing","since":"2026-03-01T08:00:00Z"}
 //! NodeName=n1 Gres=gpu:3
 //! NodeName=n2 Gres=gpu:4
 //! # gresgate fence: end 1a2b3c4d
@@ -13,17 +14,46 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
 use super::error::Result;
 use crate::conf::Source;
+use crate::devices::Gpu;
 
 const BEGIN: &str = "# gresgate fence: begin";
 const ADVICE: &str = " (do not edit; `gresgate fence NODE --undo --apply` restores it)";
 const WAS: &str = "# was: ";
 const FENCED: &str = "# fenced: ";
+const GPU: &str = "# gpu: ";
 const END: &str = "# gresgate fence: end ";
 
 /// The values that a node has in place of the line's own. With none, the node loses the line.
 pub type Values = BTreeMap<String, String>;
+
+/// A GPU that a node has lost to a fence.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FencedGpu {
+    #[serde(flatten)]
+    pub gpu: Gpu,
+    pub since: Timestamp,
+    /// `--auto` took it out, and so may bring it back.
+    #[serde(default, rename = "auto", skip_serializing_if = "std::ops::Not::not")]
+    pub is_automatic: bool,
+}
+
+impl FencedGpu {
+    pub fn now(gpu: Gpu) -> Self {
+        let now = Timestamp::now();
+        Self { gpu, since: Timestamp::from_second(now.as_second()).unwrap_or(now), is_automatic: false }
+    }
+
+    /// Without the index, which passes to another GPU, and without what only mattered at the time.
+    pub fn for_comment(&self) -> Self {
+        let Gpu { kind, files, uuid, bus, verdict, cause, .. } = self.gpu.clone();
+        Self { gpu: Gpu { kind, files, uuid, bus, verdict, cause, ..Gpu::default() }, ..*self }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
@@ -32,6 +62,8 @@ pub struct Block {
     /// The line that it replaces. Empty where lines were only added.
     pub was: Vec<u8>,
     pub fenced: BTreeMap<String, Values>,
+    /// By node. Only the block around a node's line in slurm.conf has them.
+    pub gpus: BTreeMap<String, Vec<FencedGpu>>,
     /// The number of its first line, if someone has edited it.
     pub edited: Option<usize>,
 }
@@ -75,6 +107,10 @@ impl Block {
             let node = words.next().unwrap_or_default();
             let value = |word: String| word.split_once('=').map(|(key, value)| (key.into(), value.into()));
             self.fenced.insert(node, words.filter_map(value).collect());
+        } else if let Some(rest) = line.strip_prefix(GPU.as_bytes())
+            && let Some((node, gpu)) = String::from_utf8_lossy(rest).split_once(' ')
+        {
+            self.gpus.entry(node.into()).or_default().extend(serde_json::from_str::<FencedGpu>(gpu));
         }
     }
 
@@ -89,6 +125,9 @@ impl Block {
         for (node, values) in &self.fenced {
             let values = values.iter().map(|(key, value)| format!(" {key}={}", quoted(value)));
             inside.extend(format!("{FENCED}{node}{}{newline}", values.collect::<String>()).bytes());
+            for gpu in self.gpus.get(node).into_iter().flatten().flat_map(serde_json::to_string) {
+                inside.extend(format!("{GPU}{node} {gpu}{newline}").bytes());
+            }
         }
         inside.extend(body);
         // A file that had no last line break is given back without one.

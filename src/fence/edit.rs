@@ -5,17 +5,18 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::block::{self, Block, Values};
+use super::block::{self, Block, FencedGpu, Values};
+use super::config::Config;
 use super::error::Result;
 use super::files::Change;
 use super::render::{self, Context};
 use crate::conf::{Line, Source};
-use crate::node::{Survey, expand};
+use crate::node::expand;
 
 type Edits = BTreeMap<(usize, usize), Vec<u8>>;
 
 pub struct Editor<'a> {
-    survey: &'a Survey,
+    config: &'a Config,
     node: &'a str,
     every_node: Vec<String>,
     port: Option<&'a str>,
@@ -23,18 +24,19 @@ pub struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(survey: &'a Survey, node: &'a str) -> Result<Self> {
-        let every_node = survey.conf.nodes().flat_map(|entry| expand(&entry, "NodeName")).collect();
-        let port = survey.conf.node(node)?.and_then(|entry| entry.inherited("Port"));
-        Ok(Self { survey, node, every_node, port, files: BTreeMap::new() })
+    pub fn new(config: &'a Config, node: &'a str) -> Result<Self> {
+        let every_node = config.conf.nodes().flat_map(|entry| expand(&entry, "NodeName")).collect();
+        let port = config.conf.node(node)?.and_then(|entry| entry.inherited("Port"));
+        Ok(Self { config, node, every_node, port, files: BTreeMap::new() })
     }
 
-    /// Gives the node `values` on `line`. With none, it loses the line.
-    pub fn set(&mut self, line: &Line, values: Values) -> Result<()> {
+    /// Gives the node `values` on `line`. With none, it loses the line. `gpus` go into the comments.
+    pub fn set(&mut self, line: &Line, values: Values, gpus: &[FencedGpu]) -> Result<()> {
         let around =
             block::find_all(&line.file)?.into_iter().find(|block| block.span.contains(&line.span.start));
         let new = || Block { span: line.span.clone(), was: line.bytes().into(), ..Block::default() };
         let mut block = around.unwrap_or_else(new);
+        block.gpus.entry(self.node.into()).or_default().extend(gpus.iter().map(FencedGpu::for_comment));
         let own = block.fenced.entry(self.node.into()).or_default();
         if values.is_empty() {
             own.clear()
@@ -46,7 +48,7 @@ impl<'a> Editor<'a> {
 
     /// Takes the node out of every fence.
     pub fn restore(&mut self) -> Result<()> {
-        for file in self.survey.conf.files.iter().chain(&self.survey.gres_conf.files) {
+        for file in self.config.files() {
             for mut block in block::find_all(file)? {
                 if block.fenced.remove(self.node).is_some() {
                     self.rewrite(file, &block)?;
@@ -89,14 +91,14 @@ impl<'a> Editor<'a> {
 
     fn gres_conf(&self) -> Arc<Source> {
         let absent = || {
-            Arc::new(Source { path: self.survey.slurm_conf.with_file_name("gres.conf"), bytes: Vec::new() })
+            Arc::new(Source { path: self.config.slurm_conf.with_file_name("gres.conf"), bytes: Vec::new() })
         };
-        self.survey.gres_conf.files.first().cloned().unwrap_or_else(absent)
+        self.config.gres_conf.files.first().cloned().unwrap_or_else(absent)
     }
 
     fn rewrite(&mut self, file: &Arc<Source>, block: &Block) -> Result<()> {
         intact(file, block)?;
-        let is_gres_conf = self.survey.gres_conf.files.iter().any(|other| Arc::ptr_eq(file, other));
+        let is_gres_conf = self.config.gres_conf.files.iter().any(|other| Arc::ptr_eq(file, other));
         let context = Context { every_node: &self.every_node, port: self.port.filter(|_| !is_gres_conf) };
         let newline = block::line_break(&file.bytes);
         let text = match block.fenced.is_empty() {

@@ -1,3 +1,7 @@
-//! Every error of a fence is a sentence for the admin.
+//! What a fence tells the admin.
 
+/// Every error is a sentence.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Shows one step as it happens.
+pub type Note = fn(String);

@@ -6,12 +6,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
+use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::error::Result;
 use crate::conf::load_file;
 use crate::record::log::{Directory, MAX_LINKS, may_follow};
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub path: PathBuf,
     /// Empty for a file that does not exist.
@@ -31,6 +33,15 @@ impl Change {
             .set_modified_filename(name)
             .create_patch(&old, &new)
             .to_string()
+    }
+
+    /// For another process, which may start in another directory.
+    pub fn absolute(&self) -> Result<Self> {
+        Ok(Self { path: std::path::absolute(&self.path)?, ..self.clone() })
+    }
+
+    pub fn is_unwritten(&self) -> bool {
+        load_file(&self.path).unwrap_or_default() == self.old
     }
 
     /// Fails unless the file is as it was read, and can be replaced.

@@ -1,18 +1,32 @@
 //! Takes GPUs out of a node's configuration, so that the node can stay in service without them.
+//!
+//! `plan` works out an edit to the files, with `edit`, `block`, `gres` and `render`. `manual` and
+//! `auto` decide what to plan and drain the nodes. Both then leave it to `change`, which writes the
+//! files and reconfigures Slurm under the rules of `safety` and `service`.
 
-mod apply;
+pub mod auto;
 mod block;
+mod change;
+mod config;
 mod edit;
 mod error;
 mod files;
 mod gres;
+mod journal;
+mod manual;
+mod obstacle;
 mod plan;
-mod prepare;
 mod render;
+mod request;
+mod safety;
+mod service;
 #[cfg(test)]
 mod tests;
+mod verify;
 
-pub use apply::{Outcome, apply};
+pub use change::Outcome;
 pub use files::Change;
+pub use manual::Manual;
+pub use obstacle::obstacle;
 pub use plan::Plan;
-pub use prepare::{obstacle, prepare};
+pub use request::{Request, plan};

@@ -1,105 +1,115 @@
-//! Works out the change that leaves a node its present GPUs, or gives it the others back.
+//! Works out the change to the files that takes GPUs from a node, or gives them back.
 
-use super::block::Values;
+use super::block::{FencedGpu, Values};
+use super::config::Config;
 use super::edit::Editor;
 use super::error::Result;
 use super::files::Change;
 use super::gres::Loss;
+use super::journal::Unfinished;
 use crate::conf::gres::{self, NodeGres, Resource};
-use crate::conf::{Conf, load_file};
-use crate::devices::{Configured, Counts, Gpu, Report, UNTYPED, Verdict, count, fake, spell};
-use crate::node::Survey;
+use crate::devices::{Counts, Gpu, UNTYPED, count, fake, spell};
+
+/// What is to become of a node's GPUs. The default changes nothing.
+#[derive(Clone, Default)]
+pub struct Edit {
+    /// The node first gets its original lines back.
+    pub restores: bool,
+    /// It then loses these GPUs,
+    pub removes: Vec<FencedGpu>,
+    /// which must leave it these.
+    pub keeps: Vec<Gpu>,
+    /// Those that `--auto` brings back.
+    pub returning: Vec<Gpu>,
+    /// How many faulty GPUs the node may report afterwards.
+    pub tolerated_faults: usize,
+    /// The arguments of `--gpu`.
+    pub named: Vec<String>,
+    pub is_automatic: bool,
+}
 
 pub struct Plan {
     pub node: String,
-    pub is_undo: bool,
+    pub edit: Edit,
     pub before: Counts,
     pub after: Counts,
+    /// The GPUs that the node loses now.
     pub fenced: Vec<Gpu>,
     pub changes: Vec<Change>,
-    /// Those that gres.conf names for the node afterwards.
-    pub device_files: Vec<String>,
+    /// The files afterwards.
+    pub(super) result: Config,
+    /// A fence has changed the node's lines before, and the daemons may not have read them yet.
+    pub continues: bool,
     pub notes: Vec<String>,
 }
 
+impl Edit {
+    /// Changes no file, and sees an earlier run through.
+    pub fn finishing(earlier: &Unfinished) -> Self {
+        let Unfinished { is_automatic, named, tolerated_faults, .. } = earlier.clone();
+        Self { is_automatic, named, tolerated_faults, ..Self::default() }
+    }
+
+    /// Returns the files as they would be, and notes for the admin.
+    fn make(&self, config: &Config, node: &str) -> Result<(Config, Vec<String>)> {
+        let mut config = config.clone();
+        if self.restores {
+            let mut editor = Editor::new(&config, node)?;
+            editor.restore()?;
+            config = config.after(&editor.changes())?;
+        }
+        if self.removes.is_empty() {
+            return Ok((config, Vec::new()));
+        }
+        let fenced: Vec<_> = self.removes.iter().map(|fenced| fenced.gpu.clone()).collect();
+        let own = gres::for_node(&config.gres_conf, node)?;
+        let loss = Loss { fenced: &fenced, kept: &self.keeps, resources: &own.resources };
+        let mut editor = Editor::new(&config, node)?;
+        let entry = config.conf.node(node)?.ok_or("the node has no line")?;
+        let gres = loss.gres(entry.get("Gres").unwrap_or_default())?;
+        editor.set(entry.line, Values::from([("Gres".into(), gres)]), &self.removes)?;
+        let notes = edit_gres_conf(&mut editor, &config, node, &own, &loss)?;
+        let result = config.after(&editor.changes())?;
+        check(&result, node, &loss)?;
+        Ok((result, notes))
+    }
+}
+
 impl Plan {
-    pub fn undo(survey: &Survey, node: &str) -> Result<Self> {
-        let mut editor = Editor::new(survey, node)?;
-        editor.restore()?;
-        Ok(Self { is_undo: true, ..Self::new(survey, node, editor.changes())? })
-    }
-
-    pub fn fence(survey: &Survey, node: &str, report: &Report) -> Result<Self> {
-        let (fenced, kept): (Vec<_>, Vec<_>) =
-            report.devices.iter().cloned().partition(|gpu| gpu.verdict.is_fault());
-        if fenced.is_empty() {
-            return Self::new(survey, node, Vec::new());
-        }
-        if kept.is_empty() && fenced.iter().any(|gpu| gpu.verdict == Verdict::WrongType) {
-            let help = "a Type must be part of the detected name; correct it in slurm.conf and gres.conf";
-            return Err(
-                format!("no GPU of {node} is what it is configured as: {report}\nhelp: {help}").into()
-            );
-        }
-        let own = gres::for_node(&survey.gres_conf, node)?;
-        let loss = Loss { fenced: &fenced, kept: &kept, resources: &own.resources };
-        let mut editor = Editor::new(survey, node)?;
-        let entry = survey.conf.node(node)?.ok_or("the node has no line")?;
-        editor.set(
-            entry.line,
-            Values::from([("Gres".into(), loss.gres(entry.get("Gres").unwrap_or_default())?)]),
-        )?;
-        let notes = edit_gres_conf(&mut editor, survey, node, &own, &loss)?;
-        let plan = Self::new(survey, node, editor.changes())?;
-        plan.check(&kept, &fenced)?;
-        Ok(Self { fenced, notes, ..plan })
-    }
-
-    /// Reads the files as they would be, so that what does not parse is never written.
-    fn new(survey: &Survey, node: &str, changes: Vec<Change>) -> Result<Self> {
-        let load = |path: &_| {
-            changes
-                .iter()
-                .find(|change| change.path == path)
-                .map_or_else(|| load_file(path), |change| Ok(change.new.clone()))
-        };
-        let (conf, gres_conf) =
-            (Conf::read_with(&survey.slurm_conf, &load)?, gres::read_with(&survey.slurm_conf, &load)?);
-        let gres = conf.node(node)?.and_then(|entry| entry.get("Gres")).unwrap_or_default();
-        let resources = gres::for_node(&gres_conf, node)?.resources;
+    pub(super) fn new(config: &Config, node: &str, edit: Edit) -> Result<Self> {
+        let (result, notes) = edit.make(config, node)?;
         Ok(Self {
             node: node.into(),
-            is_undo: false,
-            before: survey.configured(node, None)?.counts(),
-            after: Configured::new(node, gres, &gres_conf)?.counts(),
-            fenced: Vec::new(),
-            device_files: resources.into_iter().flat_map(|resource| resource.devices).flatten().collect(),
-            changes,
-            notes: Vec::new(),
+            before: config.configured(node)?.counts(),
+            after: result.configured(node)?.counts(),
+            fenced: edit.removes.iter().filter(|_| !edit.restores).map(|fenced| fenced.gpu.clone()).collect(),
+            changes: config.changes_to(&result),
+            continues: false,
+            edit,
+            result,
+            notes,
         })
     }
 
-    fn check(&self, kept: &[Gpu], fenced: &[Gpu]) -> Result<()> {
-        let wanted = count(kept.iter().map(|gpu| gpu.kind.as_str()));
-        let is_named = |gpu: &Gpu| {
-            !gpu.files.is_empty() && gpu.files.iter().all(|file| self.device_files.contains(file))
-        };
-        if self.after == wanted && !fenced.iter().any(is_named) {
-            return Ok(());
-        }
-        Err(format!(
-            "cannot work out lines that leave {} with {}; edit them by hand",
-            self.node,
-            spell(&wanted)
-        )
-        .into())
+    /// Makes the same edit in files that other plans have changed.
+    pub(super) fn applied_to(&self, config: &Config) -> Result<Config> {
+        Ok(self.edit.make(config, &self.node)?.0)
     }
+}
+
+fn check(result: &Config, node: &str, loss: &Loss) -> Result<()> {
+    let (wanted, named) = (count(loss.kept.iter().map(|gpu| gpu.kind.as_str())), result.device_files(node)?);
+    let is_named = |gpu: &Gpu| !gpu.files.is_empty() && gpu.files.iter().all(|file| named.contains(file));
+    if result.configured(node)?.counts() == wanted && !loss.fenced.iter().any(is_named) {
+        return Ok(());
+    }
+    Err(format!("cannot work out lines that leave {node} with {}; edit them by hand", spell(&wanted)).into())
 }
 
 /// Returns notes for the admin.
 fn edit_gres_conf(
     editor: &mut Editor,
-    survey: &Survey,
+    config: &Config,
     node: &str,
     own: &NodeGres,
     loss: &Loss,
@@ -107,14 +117,14 @@ fn edit_gres_conf(
     let added = editor.added()?;
     let is_added = |resource: &&Resource| {
         let is_in_first_file =
-            survey.gres_conf.files.first().is_some_and(|file| file.path == resource.line.file.path);
+            config.gres_conf.files.first().is_some_and(|file| file.path == resource.line.file.path);
         is_in_first_file && added.as_ref().is_some_and(|block| block.span.contains(&resource.line.span.start))
     };
     let written: Vec<_> = own.resources.iter().filter(|resource| !is_added(resource)).collect();
     let mut notes = Vec::new();
     for resource in &written {
         let Some(values) = loss.values(resource)? else { continue };
-        editor.set(resource.line, values)?;
+        editor.set(resource.line, values, &[])?;
         if !resource.line.is("NodeName") {
             notes.push(format!(
                 "{} applied to every node; until the undo it misses nodes that you add",
@@ -128,7 +138,7 @@ fn edit_gres_conf(
             && !written.iter().any(|line| line.is_gpu() && line.devices.contains(&gpu.files))
     };
     if let Some(gpu) = loss.fenced.iter().find(is_detected) {
-        if own.auto_detect.is_none() && fake::beside(&survey.slurm_conf).is_none() {
+        if own.auto_detect.is_none() && fake::beside(&config.slurm_conf).is_none() {
             return Err(format!(
                 "{node} does not share these files: no gres.conf here names its {}",
                 gpu.name()

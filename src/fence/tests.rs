@@ -4,7 +4,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use tempfile::TempDir;
 
-use super::plan::Plan;
+use super::config::Config;
+use super::error::Result;
+use super::obstacle::stale_devices;
+use super::plan::{Edit, Plan};
+use super::request::{faulty, named};
 use crate::conf::gres;
 use crate::devices::{Gpu, Report, UNTYPED, Verdict};
 use crate::node::{Survey, expand};
@@ -34,12 +38,24 @@ impl Site {
         Report { devices: devices.collect(), ..Report::default() }
     }
 
+    fn config(&self) -> Config {
+        Config::of(&self.survey()).unwrap()
+    }
+
+    fn plan(&self, node: &str, report: &Report) -> Result<Plan> {
+        Plan::new(&self.config(), node, faulty(node, report)?)
+    }
+
+    fn plan_undo(&self, node: &str) -> Result<Plan> {
+        Plan::new(&self.config(), node, Edit { restores: true, ..Edit::default() })
+    }
+
     fn fence(&self, node: &str, absent: usize) {
-        write(&Plan::fence(&self.survey(), node, &self.report(node, absent)).unwrap());
+        write(&self.plan(node, &self.report(node, absent)).unwrap());
     }
 
     fn undo(&self, node: &str) {
-        write(&Plan::undo(&self.survey(), node).unwrap());
+        write(&self.plan_undo(node).unwrap());
     }
 
     fn bytes(&self, name: &str) -> Vec<u8> {
@@ -169,20 +185,14 @@ fn a_dead_gpu_that_slurm_still_detects_is_left_out_by_name() {
         Site::new(&[("slurm.conf", b"NodeName=n1 Gres=gpu:a100:3\n"), ("gres.conf", b"AutoDetect=nvidia\n")]);
     let mut report = site.report("n1", 0);
     report.devices.iter_mut().zip(0..).for_each(|(gpu, minor)| gpu.files = vec![format!("/g{minor}")]);
-    write(&Plan::fence(&site.survey(), "n1", &report).unwrap());
+    write(&site.plan("n1", &report).unwrap());
     site.fence("n1", 1);
     assert_eq!(site.lines("gres.conf"), ["NodeName=n1 Name=gpu Type=a100 File=/g1", "AutoDetect=nvidia"]);
     site.undo("n1");
     assert_eq!(site.bytes("gres.conf"), b"AutoDetect=nvidia\n");
 
     fs::remove_file(site.0.path().join("gres.conf")).unwrap();
-    assert!(
-        Plan::fence(&site.survey(), "n1", &report)
-            .err()
-            .unwrap()
-            .to_string()
-            .contains("does not share these files")
-    );
+    assert!(site.plan("n1", &report).err().unwrap().to_string().contains("does not share these files"));
 }
 
 #[test]
@@ -191,13 +201,7 @@ fn an_edited_fence_is_not_overwritten() {
     site.fence("n1", 0);
     let edited = String::from_utf8(site.bytes("slurm.conf")).unwrap().replace("n2 CPUs=4", "n2 CPUs=8");
     fs::write(site.0.path().join("slurm.conf"), edited).unwrap();
-    assert!(
-        Plan::undo(&site.survey(), "n1")
-            .err()
-            .unwrap()
-            .to_string()
-            .contains("slurm.conf:1: this fence was edited")
-    );
+    assert!(site.plan_undo("n1").err().unwrap().to_string().contains("slurm.conf:1: this fence was edited"));
 }
 
 #[test]
@@ -207,7 +211,7 @@ fn a_file_keeps_its_link_and_mode_and_gets_a_backup() {
     let path = |name| site.0.path().join(name);
     fs::set_permissions(path("real"), fs::Permissions::from_mode(0o604)).unwrap();
     symlink("real", path("slurm.conf")).unwrap();
-    let change = Plan::fence(&site.survey(), "n1", &site.report("n1", 0)).unwrap().changes.remove(0);
+    let change = site.plan("n1", &site.report("n1", 0)).unwrap().changes.remove(0);
     change.check().unwrap();
     assert_eq!(fs::read(change.write().unwrap()).unwrap(), original);
     assert!(path("slurm.conf").is_symlink() && site.bytes("real") == change.new);
@@ -215,4 +219,67 @@ fn a_file_keeps_its_link_and_mode_and_gets_a_backup() {
     assert!(change.check().unwrap_err().to_string().contains("changed it meanwhile"));
     change.revert().unwrap();
     assert_eq!(site.bytes("real"), original);
+}
+
+#[test]
+fn the_comments_list_each_fenced_gpu_whatever_its_cause_says() {
+    let site =
+        Site::new(&[("slurm.conf", b"NodeName=n[1-2] Gres=gpu:a100:2,gpu:h100:2\n"), ("gres.conf", GRES)]);
+    let mut report = site.report("n1", 3);
+    report.devices[3].cause = Some("a\nNodeName=evil # \\".into());
+    write(&site.plan("n1", &report).unwrap());
+    site.fence("n2", 0);
+    site.fence("n1", 1);
+    let fenced = site.config().fenced().unwrap();
+    let files = |node: &str| fenced[node].iter().map(|fenced| fenced.gpu.files.join("")).collect::<Vec<_>>();
+    assert_eq!([files("n1"), files("n2")], [vec!["/dev/nvidia3", "/dev/nvidia1"], vec!["/dev/nvidia0"]]);
+    assert_eq!((&fenced["n1"][0].gpu.cause, site.lines("slurm.conf").len()), (&report.devices[3].cause, 2));
+    site.undo("n1");
+    assert_eq!(site.config().fenced().unwrap().into_keys().collect::<Vec<_>>(), ["n2"]);
+}
+
+#[test]
+fn a_gpu_is_named_as_tools_print_it() {
+    let gpu = |index: usize, files: &[&str]| Gpu {
+        index: Some(index),
+        files: files.iter().map(ToString::to_string).collect(),
+        uuid: Some(format!("MIG-ab{index}")),
+        bus: Some(format!("0000:{}b:00.0", index / 2)),
+        ..Gpu::default()
+    };
+    let devices =
+        [gpu(0, &["/dev/nvidia1", "/c/3"]), gpu(1, &["/dev/nvidia1", "/c/0"]), gpu(2, &["/dev/nvidia10"])];
+    let taken = |id: &str| {
+        let edit = named("n1", &devices, &[id.into()], &[]).ok()?;
+        Some(edit.removes.iter().flat_map(|fenced| fenced.gpu.index).collect::<Vec<_>>())
+    };
+    for (id, indices) in [
+        ("0", &[0][..]),
+        (" mig-AB1 ", &[1]),
+        ("/dev/nvidia1", &[0, 1]),
+        ("nvidia10", &[2]),
+        ("00000000:0B:00.0", &[0, 1]),
+        ("0000:1b:00.0", &[2]),
+    ] {
+        assert_eq!(taken(id).as_deref(), Some(indices), "{id}");
+    }
+    for id in ["", "3", "-1", "nvidia", "MIG-ab", "1b"] {
+        assert_eq!(taken(id), None, "{id}");
+    }
+}
+
+#[test]
+fn a_controller_that_keeps_stale_devices_needs_another_number_of_lines() {
+    let is_refused = |gres: &[u8]| {
+        let site = Site::new(&[("slurm.conf", b"NodeName=n1 Gres=gpu:a100:2\n"), ("gres.conf", gres)]);
+        let plan = site.plan("n1", &site.report("n1", 0)).unwrap();
+        let before = stale_devices(&site.config(), &plan).unwrap().is_some();
+        write(&plan);
+        let finishing = Plan::new(&site.config(), "n1", Edit::default()).unwrap();
+        assert_eq!(stale_devices(&site.config(), &finishing).unwrap().is_some(), before);
+        assert_eq!(stale_devices(&site.config(), &site.plan_undo("n1").unwrap()).unwrap(), None);
+        before
+    };
+    assert!(is_refused(b"Name=gpu Type=a100 File=/g[0-1]\n"));
+    assert!(!is_refused(b"Name=gpu Type=a100 File=/g0\nName=gpu Type=a100 File=/g1\n"));
 }

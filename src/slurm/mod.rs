@@ -4,6 +4,7 @@
 
 pub mod ctld;
 pub mod log;
+pub mod maintenance;
 pub mod query;
 pub mod release;
 pub mod request;

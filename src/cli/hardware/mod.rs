@@ -18,7 +18,7 @@ pub enum Command {
     Nodes(nodes::Args),
     /// List the jobs that were given a missing or wrong GPU, and the nodes that had one
     Audit(audit::Args),
-    /// Take a node's absent GPUs out of slurm.conf and gres.conf, and keep the node in service
+    /// Take a node's faulty GPUs out of slurm.conf and gres.conf, and keep the node in service
     Fence(fence::Args),
 }
 

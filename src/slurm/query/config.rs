@@ -14,6 +14,8 @@ pub struct Config {
     /// slurm.conf itself.
     pub path: PathBuf,
     pub cluster_name: Text,
+    /// Of the text of slurm.conf and of the files that it includes.
+    pub hash: u32,
     pub slurm_uid: u32,
     pub controller_log: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
@@ -73,6 +75,7 @@ impl Config {
             Self {
                 path: text::read_path(conf.slurm_conf).unwrap_or_default(),
                 cluster_name: copy(conf.cluster_name),
+                hash: conf.hash_val,
                 slurm_uid: conf.slurm_user_id,
                 controller_log: text::read_path(conf.slurmctld_logfile),
                 state_dir: text::read_path(conf.state_save_location),

@@ -165,6 +165,24 @@ impl NodeState {
         !self.has(sys::NODE_STATE_NO_RESPOND as u64)
     }
 
+    pub fn is_dynamic(self) -> bool {
+        self.has(sys::NODE_STATE_DYNAMIC_NORM as u64)
+    }
+
+    /// The node is off to save power, or is waking up.
+    pub fn is_asleep(self) -> bool {
+        self.has((sys::NODE_STATE_POWERING_UP | sys::NODE_STATE_POWERED_DOWN) as u64)
+    }
+
+    /// Someone has marked the node as failing, or has asked to reboot it or to power it down.
+    pub fn has_orders(self) -> bool {
+        let reboot = sys::NODE_STATE_REBOOT_REQUESTED | sys::NODE_STATE_REBOOT_ISSUED;
+        self.has(
+            (reboot | sys::NODE_STATE_FAIL | sys::NODE_STATE_POWER_DRAIN | sys::NODE_STATE_POWERING_DOWN)
+                as u64,
+        )
+    }
+
     pub fn is_down(self) -> bool {
         self.base() == sys::NODE_STATE_DOWN
     }

@@ -50,6 +50,8 @@ pub const UPDATES_KEEP_LAST_GRES: bool = since(23, 2) && sys::SLURM_VERSION_NUMB
 pub const SLICES_ARE_IN_CARD_ORDER: bool = !since(23, 2);
 /// `scontrol reconfigure` restarts the daemons, and so can change a node's GPUs.
 pub const RECONFIGURE_CHANGES_GRES: bool = since(23, 11);
+/// slurmctld renews a node's devices only when the number of its records in gres.conf changes.
+pub const KEEPS_STALE_DEVICES: bool = since(23, 2) && !since(23, 11);
 /// What stands before the name of a GRES in a request.
 pub const GRES_PREFIX: &str = if since(23, 11) { "gres/" } else { "gres:" };
 /// What Slurm searches a request for, wherever in an item it may stand.

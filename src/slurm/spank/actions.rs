@@ -20,6 +20,11 @@ pub fn resume(node: &str) -> Result<(), String> {
     update("resume", node, |message| message.node_state = sys::NODE_RESUME as _)
 }
 
+/// Unlike a resume, this clears nothing but the drain.
+pub fn undrain(node: &str) -> Result<(), String> {
+    update("resume", node, |message| message.node_state = sys::NODE_STATE_UNDRAIN as _)
+}
+
 pub fn set_extra(node: &str, extra: &str) -> Result<(), String> {
     let extra = text::c_string(extra);
     update("set the extra field of", node, |message| message.extra = extra.as_ptr().cast_mut())

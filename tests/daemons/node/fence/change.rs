@@ -1,53 +1,12 @@
-//! `gresgate fence` on a node with `gpu:a100:2,gpu:h100:2` that lacks one a100.
+//! `gresgate fence NODE` when nothing else happens meanwhile.
 
 use std::fs;
-use std::os::unix::fs::symlink;
-use std::process::Stdio;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::json;
 
-use super::{each, fake, grant, hold, is_drained, show_node};
-use crate::support::{Builder, Lab, RELEASE, wait_until};
-
-const DETECTION_ALONE: &str = "# no File= lines\n";
-
-fn without(absent: usize) -> Builder {
-    Lab::builder()
-        .file("fake_gpus.conf", &fake(&[1 - absent, 2, 3]))
-        .plugstack("log_dir=@DIR@/log publish=extra")
-}
-
-/// Starts n1, and an n2 that shares every file but has all its GPUs.
-fn start(builder: Builder) -> Lab {
-    let lab = builder.file("n2/fake_gpus.conf", &fake(&[0, 1, 2, 3])).slurmd(&["n1"]).start();
-    for name in ["slurm.conf", "gres.conf", "cgroup.conf"] {
-        symlink(lab.path(name), lab.path("n2").join(name)).unwrap();
-    }
-    lab.start_node_with("n2", &["-f", lab.path("n2/slurm.conf").to_str().unwrap()]);
-    lab
-}
-
-/// Carries a change out, with the restarts that older releases ask for.
-#[track_caller]
-fn apply(lab: &Lab, arguments: &str) {
-    let mut ran = lab.root().gresgate(&format!("fence {arguments} --apply")).succeeds();
-    if RELEASE < "23.11" {
-        ran.says("restart slurmctld, then slurmd on n1");
-        lab.root().gresgate(&format!("fence {arguments} --apply")).exits(1).says("restart slurmctld");
-        lab.stop_controller();
-        lab.start_controller();
-        lab.stop_node("n1");
-        lab.start_node("n1");
-        ran = lab.root().gresgate(&format!("fence {arguments} --apply")).succeeds();
-    }
-    ran.says("n1 is in service");
-}
-
-fn files(lab: &Lab) -> [String; 3] {
-    ["slurm.conf", "nodes.conf", "gres.conf"].map(|name| lab.read(name))
-}
+use super::cluster::{DETECTION_ALONE, apply, await_drain, draining, files, healthy, reason, start, without};
+use crate::node::{each, fake, grant, is_drained, show_node};
+use crate::support::{Builder, Lab, RELEASE};
 
 fn fence_and_undo(builder: Builder, absent: usize, is_invalid: bool) {
     let lab = start(builder);
@@ -99,39 +58,20 @@ fn detection_alone_and_the_second_a100() {
 }
 
 #[test]
-fn running_gpu_jobs_are_waited_for_and_an_interrupt_gives_the_node_back() {
-    let lab = without(0).slurmd(&["n1"]).start();
-    let (job, original) = (hold(&lab, "-w n1 --gres=gpu:h100:1"), files(&lab));
-    let waiting = || {
-        let mut command = lab.root().command("gresgate");
-        let said = fs::File::create(lab.path("said")).unwrap();
-        let fence =
-            command.args(["fence", "n1", "--apply"]).stdout(Stdio::null()).stderr(said).spawn().unwrap();
-        wait_until("the fence to wait", || lab.read("said").contains("waiting for the GPU jobs"));
-        assert!(is_drained(&lab, "n1") && files(&lab) == original);
-        fence
-    };
-    let mut fence = waiting();
-    kill(Pid::from_raw(fence.id() as i32), Signal::SIGINT).unwrap();
-    assert_eq!(fence.wait().unwrap().code(), Some(1));
-    assert!(!is_drained(&lab, "n1") && files(&lab) == original);
-
-    let mut fence = waiting();
-    lab.write("work/end", "");
-    assert!(fence.wait().unwrap().success(), "{}", lab.read("said"));
-    assert_eq!(
-        [lab.job_field(job, "JobState").unwrap(), lab.job_field(job, "Restarts").unwrap()],
-        ["COMPLETED", "0"]
-    );
-    assert_ne!(files(&lab), original);
-}
-
-#[test]
 fn a_node_whose_slurmd_cannot_start_is_brought_back() {
     let lab = Lab::builder().slurmd(&["n1"]).start();
     lab.stop_node("n1");
     fs::remove_file(lab.path("dev/nvidia0")).unwrap();
     lab.root().gresgate("audit --node n1").exits(1).says("nvidia0 is missing");
+    if RELEASE == "23.02" {
+        lab.root()
+            .gresgate("fence n1 --apply")
+            .exits(1)
+            .says("a line of its own")
+            .says("nothing was changed");
+        let line = |(minor, kind)| format!("Name=gpu Type={kind} File=@DIR@/dev/nvidia{minor}\n");
+        lab.write("gres.conf", &(0..).zip(["a100", "a100", "h100", "h100"]).map(line).collect::<String>());
+    }
     assert_eq!(lab.root().gresgate("fence n1 --apply --json").succeeds().json()["outcome"], "needs_restart");
     if RELEASE < "23.11" {
         lab.stop_controller();
@@ -175,22 +115,11 @@ fn a_result_that_is_wrong_is_rolled_back() {
 #[cfg(slurm_since = "23.11")]
 #[test]
 fn a_distant_node_that_does_not_share_the_files_is_found_out() {
-    let lab = without(0).conf("CommunicationParameters=NoCtldInAddrAny").create();
-    lab.root().run("ip address replace 192.0.2.1/32 dev lo").succeeds();
-    lab.write("nodes.conf", &lab.read("nodes.conf").replace("127.0.0.1", "192.0.2.1"));
-    let own = |text: String| {
-        text.replace("/nodes.conf", "/n1/nodes.conf")
-            .replace("/spool/%n", "/n1")
-            .replace("/plugstack", "/n1/plugstack")
-    };
-    for name in ["slurm.conf", "nodes.conf", "gres.conf", "cgroup.conf", "fake_gpus.conf", "plugstack.conf"] {
-        lab.write(&format!("n1/{name}"), &own(lab.read(name)).replace("/log publish", "/n1 publish"));
-    }
-    fs::remove_file(lab.path("fake_gpus.conf")).unwrap();
+    let lab = super::cluster::distant(without(0));
     lab.start_controller();
     lab.root().gresgate("fence n1").exits(1).says("has not reported");
     lab.start_node_with("n1", &["-f", lab.path("n1/slurm.conf").to_str().unwrap()]);
-    wait_until("the inventory", || show_node(&lab, "n1").contains("\"gresgate\""));
+    crate::support::wait_until("the inventory", || show_node(&lab, "n1").contains("\"gresgate\""));
     let original = files(&lab);
     lab.root()
         .gresgate("fence n1 --apply")
@@ -199,10 +128,49 @@ fn a_distant_node_that_does_not_share_the_files_is_found_out() {
         .says("rolled back");
     assert!(!is_drained(&lab, "n1") && files(&lab) == original);
 
-    for name in ["nodes.conf", "gres.conf"] {
-        fs::remove_file(lab.path("n1").join(name)).unwrap();
-        symlink(lab.path(name), lab.path("n1").join(name)).unwrap();
-    }
+    super::cluster::share_files(&lab);
     apply(&lab, "n1");
     assert!(lab.node_field("n1", "Gres").unwrap().starts_with("gpu:a100:1"));
+}
+
+#[test]
+fn a_healthy_gpu_is_taken_out_by_any_of_its_names() {
+    let lab = start(healthy());
+    let original = files(&lab);
+    let after = |id: &str| {
+        let answer = lab.root().gresgate(&format!("fence n1 --gpu {id} --json")).succeeds().json();
+        answer["fenced"].as_array().unwrap().iter().map(|gpu| gpu["uuid"].clone()).collect::<Vec<_>>()
+    };
+    for id in ["GPU-2", "gpu-2", "@DIR@/dev/nvidia2", "nvidia2", "2"] {
+        assert_eq!(after(id), ["GPU-2"], "{id}");
+    }
+    assert_eq!(after("0,3"), ["GPU-0", "GPU-3"]);
+    lab.root().gresgate("fence n1 --gpu 4 --apply").exits(1).says("has no GPU `4`").says("3: h100");
+    assert!(!is_drained(&lab, "n1") && files(&lab) == original);
+
+    apply(&lab, "n1 --gpu 2");
+    assert_eq!(each(&grant(&lab, "n1", "--exclusive"), "uuid"), json!(["GPU-0", "GPU-1", "GPU-3"]));
+    lab.root().gresgate("fence n1 --gpu GPU-2 --apply").succeeds().says("nothing to change");
+    apply(&lab, "n1 --undo");
+    assert_eq!(files(&lab), original);
+}
+
+#[test]
+fn a_healthy_gpu_that_slurm_detects_is_taken_out() {
+    let lab = start(healthy().file("gres.conf", DETECTION_ALONE));
+    apply(&lab, "n1 --gpu GPU-0");
+    assert_eq!(each(&grant(&lab, "n1", "--exclusive"), "uuid"), json!(["GPU-1", "GPU-2", "GPU-3"]));
+}
+
+#[test]
+fn a_pass_that_may_not_reconfigure_only_lists_the_nodes() {
+    let lab = start(draining(without(0)));
+    await_drain(&lab, "n1");
+    let before = (files(&lab), reason(&lab, "n1"));
+    let ran = match cfg!(slurm_since = "23.11") {
+        true => lab.root().gresgate("fence --auto --dry-run"),
+        false => lab.root().gresgate("fence --auto").says("so --auto changes nothing"),
+    };
+    let listed = ran.succeeds().says("n1: planned: a100").says("a100:2,h100:2 becomes a100:1,h100:2").stdout;
+    assert_eq!((listed.lines().count(), (files(&lab), reason(&lab, "n1"))), (1, before));
 }

@@ -1,0 +1,8 @@
+//! `gresgate fence`
+
+#[cfg(slurm_since = "23.11")]
+mod auto;
+mod change;
+mod cluster;
+mod races;
+mod running;
