@@ -14,6 +14,9 @@ dist=$target/dist
 library=spank_gresgate.so
 library_links=(job_submit_gresgate.so cli_filter_gresgate.so)
 
+# They are installed, and left to the admin to enable.
+units=(gresgate-fence.service gresgate-fence.timer)
+
 die() {
   printf '%s\n' "$@" >&2
   exit 1
@@ -130,7 +133,7 @@ put_link() {
 
 # lay_out ROOT PREFIX PLUGIN_DIR: copies everything that is installed.
 lay_out() {
-  local prefix=$1$2 plugins=$1$3 name file
+  local prefix=$1$2 plugins=$1$3 name file line
   put 644 "$built/libgresgate.so" "$plugins/$library"
   for name in "${library_links[@]}"; do
     put_link "$library" "$plugins/$name"
@@ -140,6 +143,14 @@ lay_out() {
   # Where the command looks for the library, to load it into a sandbox.
   put_link "$(realpath -m --relative-to="$prefix/lib/gresgate" "$plugins/$library")" \
     "$prefix/lib/gresgate/libgresgate.so"
+
+  for name in "${units[@]}"; do
+    # The unit runs the command where it will be, without the staging directory.
+    while IFS= read -r line; do
+      printf '%s\n' "${line/@COMMAND@/"\"${2//%/%%}/bin/gresgate\""}"
+    done <"packaging/systemd/$name" >"$scratch/unit"
+    put 644 "$scratch/unit" "$prefix/lib/systemd/system/$name"
+  done
 
   local share=$scratch/share
   "$built/gresgate" generate "$share"
