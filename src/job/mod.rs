@@ -3,7 +3,7 @@
 mod bounds;
 mod change;
 mod compare;
-mod constraint;
+pub(crate) mod constraint;
 mod data;
 mod disguised_type;
 pub(crate) mod fields;

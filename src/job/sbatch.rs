@@ -21,7 +21,12 @@ pub fn options(job: &Job) -> Vec<String> {
     let mut options: Vec<_> = given.filter_map(|field| option(job, field)).collect();
     options.dedup();
     options.extend(job.array.as_ref().map(|indexes| format!("--array={indexes}")));
-    let flags = [(job.overcommit, "--overcommit"), (job.spread, "--spread-job")];
+    let flags = [
+        (job.overcommit, "--overcommit"),
+        (job.spread, "--spread-job"),
+        (job.contiguous, "--contiguous"),
+        (job.fewest_nodes, "--use-min-nodes"),
+    ];
     options.extend(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| flag.to_string()));
     options
 }
@@ -58,7 +63,8 @@ impl std::fmt::Display for Change {
     }
 }
 
-fn option(job: &Job, field: Field) -> Option<String> {
+/// `None` if the job does not have the field.
+pub fn option(job: &Job, field: Field) -> Option<String> {
     macro_rules! by_table {
         ($($(#[$_doc:meta])* $member:ident: $variant:ident($_ty:ty), at $_at:ident as $_form:ident, option $option:literal
             $(=> $_rules:tt)?;)*) => {

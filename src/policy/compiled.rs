@@ -13,6 +13,9 @@ use crate::job::{Owner, Submission};
 /// The name of the rule that nodes may not exceed tasks.
 pub const BUILTIN_RULE: &str = "nodes-over-tasks";
 
+/// The place of the built-in rule among a policy's names.
+pub(super) const BUILTIN: u16 = 0;
+
 #[derive(Debug)]
 pub struct Policy {
     pub settings: Settings,
@@ -29,6 +32,8 @@ pub struct Policy {
     /// Some rule is in audit mode.
     pub(super) audits: bool,
     pub(super) enforces: bool,
+    /// Some rule confines jobs.
+    pub(super) confines: bool,
     pub(super) needs_identity: bool,
     pub(super) mentions: Mentions,
 }
@@ -46,6 +51,7 @@ impl Policy {
             rules: vec![],
             rewriting: 0,
             enforces: false,
+            confines: false,
             audits: false,
             needs_identity: false,
             mentions: Mentions::default(),

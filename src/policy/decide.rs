@@ -2,11 +2,13 @@
 
 use enumset::enum_set;
 
-use super::compiled::Policy;
-use super::decision::{Code, Decision, Outcome};
+use super::compiled::{BUILTIN, Policy};
+use super::confine::{self, Plan};
+use super::decision::{Code, Decision, Outcome, Verdict};
 use super::explain::Step;
 use super::facts::{Counts, Inputs};
 use super::run::{Finding, Options, Run};
+use super::search::Trials;
 use super::value::EvalContext;
 use crate::cluster::Cluster;
 use crate::job::{Field, Fields, Owner, Submission, Update, disguised_type, side_effects};
@@ -48,6 +50,9 @@ fn evaluate(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> D
 
     let (mut run, mut counts) = (Run::new(policy, inputs, &context, options), Counts::default());
     run.run(&mut counts);
+    if policy.confines && !exempt && skipped.is_none() {
+        confine_or_refuse(policy, inputs, options, &mut run, &mut counts);
+    }
     if run.decision.outcome == Outcome::Accept && !exempt && skipped.is_none() && policy.enforces_site_rules()
     {
         check_reading(policy, inputs, &mut run, &counts);
@@ -61,11 +66,47 @@ fn evaluate(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> D
     run.decision
 }
 
+/// Amends the decision of `run` where a rule that confines has refused the job, or would on more nodes.
+fn confine_or_refuse(policy: &Policy, inputs: Inputs, options: Options, run: &mut Run, counts: &mut Counts) {
+    let is_refused = match run.decision.fired.iter().find(|fired| fired.verdict == Verdict::Deny) {
+        Some(fired) if fired.rule == BUILTIN => return,
+        refusal => refusal.is_some(),
+    };
+    let has_started = inputs.submission.update.as_ref().is_some_and(|update| !update.pending);
+    let is_open =
+        is_refused || (run.decision.outcome == Outcome::Accept && confine::may_spread(run.job(), counts));
+    let Some(cluster) = inputs.cluster.filter(|_| is_open && !has_started) else { return };
+    let context = EvalContext::default();
+    match confine::plan(&Trials::new(policy, inputs, cluster, options.dry_run), run.job(), is_refused) {
+        Plan::Leave => {}
+        Plan::Wait if options.dry_run => {}
+        Plan::Wait => run.wait(),
+        Plan::Narrow(confined) => {
+            let mut again = Run::new(policy, inputs, &context, options);
+            *counts = Counts::default();
+            again.run_confined(counts, Some(confined));
+            (run.decision, run.steps) = (again.decision, again.steps);
+        }
+        Plan::RefuseSpread(rule, spread) => run.refuse_spread(rule, &spread),
+        Plan::Skip(met) => {
+            let mut again = Run::new(policy, inputs, &context, Options { skipped: &met, ..options });
+            again.run(&mut Counts::default());
+            if again.decision.outcome != Outcome::Accept {
+                (run.decision, run.steps) = (again.decision, again.steps);
+            }
+        }
+    }
+}
+
 /// Adds what the rules in audit mode would have done, had all rules been enforced.
 fn audit(policy: &Policy, inputs: Inputs, options: Options, real: &mut Run) {
     let context = EvalContext::default();
     let mut dry_run = Run::new(policy, inputs, &context, Options { dry_run: true, ..options });
     dry_run.run(&mut Counts::default());
+    if policy.confines && !options.exempt && options.skipped.is_empty() {
+        let options = Options { dry_run: true, ..options };
+        confine_or_refuse(policy, inputs, options, &mut dry_run, &mut Counts::default());
+    }
     real.decision.fired.extend(dry_run.decision.fired.into_iter().filter(|fired| fired.audit));
     real.steps.extend(dry_run.steps.into_iter().filter(|step| step.audit));
 }

@@ -96,6 +96,8 @@ pub struct Fired {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Rewrite,
+    /// The job was narrowed, so that Slurm cannot place it beyond the rule.
+    Confine,
     Warn,
     Deny,
     /// The rule could not be evaluated for this job.

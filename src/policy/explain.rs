@@ -7,7 +7,7 @@ use super::facts::{Inputs, Scope, View};
 use super::names::{self, Source};
 use super::value::{Evaluated, Type, Value};
 use crate::cluster::Text;
-use crate::job::Job;
+use crate::job::{Fields, Job, sbatch};
 use crate::printable;
 
 /// A rule that fired.
@@ -31,6 +31,21 @@ pub struct Change {
 }
 
 impl Change {
+    /// The `fields` in which two jobs differ, as sbatch's options.
+    pub(super) fn of_options(before: &Job, after: &Job, fields: Fields) -> Vec<Self> {
+        let change = |field| {
+            let [before, after] = [before, after].map(|job| sbatch::option(job, field));
+            let name = after.as_ref()?.trim_start_matches('-').split('=').next()?.to_owned();
+            let [before, after] =
+                [before, after].map(|option| option.map_or("(not given)".into(), |option| brief(&option)));
+            (before != after).then_some(Self { field: name, before, after })
+        };
+        let mut changes: Vec<_> =
+            fields.iter().filter(|&field| after.given(field)).filter_map(change).collect();
+        changes.dedup();
+        changes
+    }
+
     /// `None` if the name at `path` reads the same in both jobs.
     pub(super) fn of(path: &str, inputs: Inputs, before: &Job, after: &Job) -> Option<Self> {
         let name = names::find(path)?;
@@ -62,6 +77,12 @@ pub(super) fn shown(value: Evaluated<Value>, ty: &Type) -> String {
         Type::Map(_) | Type::Table(_) => format!("{{{text}}}"),
         _ => text,
     }
+}
+
+fn brief(option: &str) -> String {
+    let mut text = Brief(String::new());
+    let is_whole = std::fmt::Write::write_str(&mut text, option).is_ok();
+    printable(&text.0).into_owned() + if is_whole { "" } else { "..." }
 }
 
 /// Text that takes no more than a few lines.

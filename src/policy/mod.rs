@@ -3,6 +3,7 @@
 mod allocation;
 mod compile;
 mod compiled;
+mod confine;
 mod decide;
 mod decision;
 mod diagnostics;
@@ -17,6 +18,7 @@ mod rewrite;
 mod rule;
 mod run;
 mod schema;
+mod search;
 mod settings;
 mod test_case;
 mod value;

@@ -2,9 +2,11 @@
 
 use super::compile::Watch;
 use super::decision::Code;
-use super::eval::Id;
+use super::eval::{Evaluator, Id};
 use super::facts::Scope;
 use super::rewrite::Rewrite;
+use super::value::Evaluated;
+use crate::job::Submission;
 
 pub const EVENTS: [(&str, On); 2] = [("submit", On::Submit), ("update", On::Update)];
 
@@ -19,6 +21,10 @@ pub struct Rule {
     pub reads_lost_facts: bool,
     /// `None` for a rule that does not refuse.
     pub denies: Option<Code>,
+    /// It narrows a job, where that spares it the refusal.
+    pub confines: bool,
+    /// The condition reads CPUs or memory.
+    pub reads_amounts: bool,
     pub rewrites: Vec<Rewrite>,
     pub message: Option<Id>,
     pub help: Option<Id>,
@@ -34,6 +40,34 @@ pub enum On {
 }
 
 impl Rule {
+    pub fn is_for(&self, submission: &Submission) -> bool {
+        self.on.is_none_or(|on| (on == On::Update) == submission.update.is_some())
+    }
+
+    /// Calls `act` for each partition and QOS in which the condition holds, until it gives true.
+    pub fn each_turn(
+        &self,
+        evaluator: &Evaluator,
+        mut act: impl FnMut() -> Evaluated<bool>,
+    ) -> Evaluated<bool> {
+        let scope = evaluator.scope;
+        scope.rewind();
+        loop {
+            if evaluator.test(self.when)? && act()? {
+                return Ok(true);
+            }
+            if !scope.advance() {
+                return Ok(false);
+            }
+            scope.context.charge(self.steps + scope.steps_of_a_turn())?;
+        }
+    }
+
+    /// Whether the condition holds in some partition and QOS. `evaluator` is left at that one.
+    pub fn holds(&self, evaluator: &Evaluator) -> Evaluated<bool> {
+        self.each_turn(evaluator, || Ok(true))
+    }
+
     /// Whatever its condition says, its rewrites have nothing to do.
     pub fn is_needless(&self, scope: &Scope) -> bool {
         self.rewrites.iter().all(|rewrite| rewrite.is_needless(scope, &[]))

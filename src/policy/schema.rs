@@ -21,6 +21,7 @@ pub fn schema() -> Value {
         "on_breach": words(&ON_BREACH, "What becomes of a job whose allocation breaks a rule."),
         "nodes_over_tasks": words(&NODES_OVER_TASKS, "What the built-in rule does."),
         "exempt_root": { "type": "boolean", "description": "Submissions by root and SlurmUser skip the rules." },
+        "confine": { "type": "boolean", "description": "A job that Slurm only could place beyond a rule is narrowed, and not refused." },
         "test_cluster": text("The Slurm configuration that the tests run against, relative to this file."),
         "records": closed(json!({
             "dir": text("The directory of the controller's records."),
@@ -64,6 +65,7 @@ fn rule() -> Value {
         "when": text("A CEL condition. Without one, the rule always applies."),
         "on": words(&EVENTS, "By default a rule applies to both."),
         "mode": words(&MODES, "By default, the policy's."),
+        "confine": { "type": "boolean", "description": "Whether this rule narrows a job where it can. By default, as the policy says." },
         "deny": text("Refuses the job with this message. {expressions} are filled in."),
         "warn": text("Shows the user this message."),
         "help": text("What to type instead."),

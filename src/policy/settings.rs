@@ -14,6 +14,8 @@ pub struct Settings {
     pub nodes_over_tasks: NodesOverTasks,
     /// Submissions by root and SlurmUser skip the site's rules.
     pub exempt_root: bool,
+    /// A job that Slurm only could place beyond a rule is narrowed, unless the rule says otherwise.
+    pub confine: bool,
     pub records: Records,
 }
 
@@ -66,6 +68,7 @@ impl Default for Settings {
             on_breach: OnBreach::Log,
             nodes_over_tasks: NodesOverTasks::Deny,
             exempt_root: true,
+            confine: false,
             records: Records { dir: None, max_mb: 1024, queue_limit: 20_000 },
         }
     }
@@ -101,6 +104,7 @@ impl Settings {
             nodes_over_tasks: read(root, "nodes_over_tasks", errors, |item| choice(item, &NODES_OVER_TASKS))
                 .unwrap_or(default.nodes_over_tasks),
             exempt_root: read(root, "exempt_root", errors, boolean).unwrap_or(default.exempt_root),
+            confine: read(root, "confine", errors, boolean).unwrap_or(default.confine),
             records: match get(root, "records") {
                 Some(table) => default.records.updated(table, errors),
                 None => default.records,

@@ -58,7 +58,7 @@ impl Replayed<'_> {
     /// The rules that account for the difference.
     fn causes(&self, kind: Kind) -> Vec<&str> {
         let refuses = |verdict| matches!(verdict, Verdict::Deny | Verdict::Error);
-        let rewrites = |verdict| verdict == Verdict::Rewrite;
+        let rewrites = |verdict| matches!(verdict, Verdict::Rewrite | Verdict::Confine);
         let mut rules = match kind {
             Kind::NewlyRefused => self.new_rules(refuses),
             Kind::NewlyAccepted => self.old_rules(refuses),

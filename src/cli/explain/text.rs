@@ -78,6 +78,7 @@ fn print_reading(reading: &Reading) -> io::Result<()> {
 fn print_step(step: &Step) -> io::Result<()> {
     let (does, would) = match step.verdict {
         Verdict::Rewrite => ("rewrites", "rewrite"),
+        Verdict::Confine => ("confines", "confine"),
         Verdict::Warn => ("warns", "warn"),
         Verdict::Deny => ("refuses", "refuse"),
         Verdict::Error => ("fails", "fail"),

@@ -52,6 +52,7 @@ fn rules(status: &Status) -> Family {
             Verdict::Deny => "reject",
             Verdict::Warn => "warn",
             Verdict::Rewrite => "rewrite",
+            Verdict::Confine => "confine",
             Verdict::Error => "error",
         };
         family.add(

@@ -52,9 +52,15 @@ pub struct Counts {
     others: OnceCell<Box<[Result<Asked, Unreadable>; 2]>>,
     /// For a job that is starting, what it has been given. This then stands for its bounds.
     granted: Option<Box<Demand>>,
+    /// A narrower request, whose bounds stand for those of the job.
+    placed: Option<Box<(Job, Asked)>>,
 }
 
 impl Counts {
+    pub fn placed_as(job: Job, asked: Asked) -> Self {
+        Self { placed: Some(Box::new((job, asked))), ..Self::default() }
+    }
+
     pub fn granted(demand: Demand) -> Self {
         Self { granted: Some(Box::new(demand)), ..Self::default() }
     }
@@ -300,7 +306,10 @@ impl<'a> Scope<'a> {
         if let Some((_, _, demand)) = last.as_deref().filter(|last| (last.0, last.1) == (view, at)) {
             return Ok(read(demand));
         }
-        let (job, asked) = (self.job(view), self.asked(view)?);
+        let (job, asked) = match self.counts.placed.as_deref() {
+            Some((job, asked)) if view == View::Job => (job, asked),
+            _ => (self.job(view), self.asked(view)?),
+        };
         let len = |text: &Option<Text>| text.as_ref().map_or(0, Text::len);
         let shapes = partition.map_or(1, |partition| partition.shapes.len());
         self.context

@@ -20,13 +20,14 @@ pub const MAX_RULES: usize = 1000;
 /// How many tests a policy may have.
 pub const MAX_TESTS: usize = 2000;
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "version",
     "mode",
     "on_error",
     "on_breach",
     "nodes_over_tasks",
     "exempt_root",
+    "confine",
     "test_cluster",
     "records",
     "tables",
@@ -83,6 +84,7 @@ fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut errors: Errors) -> (Policy
     let mut reader = Reader {
         compiler: &mut compiler,
         mode: settings.mode,
+        confine: settings.confine,
         names: Policy::builtin().names,
         rules: vec![],
     };
@@ -106,6 +108,7 @@ fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut errors: Errors) -> (Policy
         names,
         program,
         rewriting: rules.partition_point(|rule| !rule.rewrites.is_empty()),
+        confines: rules.iter().any(|rule| rule.confines),
         rules,
         mentions,
         needs_identity,

@@ -6,7 +6,7 @@ use crate::cluster::Text;
 use crate::policy::compile::{self, Compiler, Watch};
 use crate::policy::decision::{CODES, Code};
 use crate::policy::diagnostics::{Diagnostic, Span};
-use crate::policy::document::{Item, allow_only, choice, get, read, string};
+use crate::policy::document::{Item, allow_only, boolean, choice, get, read, string};
 use crate::policy::eval::{Id, Node};
 use crate::policy::rewrite::{Rewrite, VERBS};
 use crate::policy::rule::{EVENTS, On, Rule};
@@ -14,12 +14,13 @@ use crate::policy::settings::{MODES, Mode};
 use crate::policy::value::Type;
 
 /// The keys of any rule, beside its rewrites or its preset's parameters.
-const KEYS: [&str; 9] = ["name", "use", "when", "on", "mode", "deny", "warn", "help", "code"];
+const KEYS: [&str; 10] = ["name", "use", "when", "on", "mode", "confine", "deny", "warn", "help", "code"];
 
 /// Reads rules one after the other.
 pub struct Reader<'c, 'd> {
     pub compiler: &'c mut Compiler<'d>,
     pub mode: Mode,
+    pub confine: bool,
     pub names: Vec<Text>,
     pub rules: Vec<Rule>,
 }
@@ -102,6 +103,7 @@ impl Reader<'_, '_> {
         compiler.errors.keep(parts.check(table, uses.old_job))?;
         let mode =
             read(table, "mode", &mut compiler.errors, |item| choice(item, &MODES)).unwrap_or(self.mode);
+        let confine = read(table, "confine", &mut compiler.errors, boolean).unwrap_or(self.confine);
         Some(Rule {
             name: u16::try_from(self.names.len() - 1).ok()?,
             on: parts.on,
@@ -109,8 +111,9 @@ impl Reader<'_, '_> {
             when: parts.when.unwrap_or_else(|| compiler.push(Node::Bool(true), Type::Bool).id),
             reads_lost_facts: parts.reads_lost_facts,
             denies: parts.denies.then(|| parts.code.unwrap_or(inferred)),
+            confines: confine && parts.denies,
+            reads_amounts: parts.codes.iter().any(|code| matches!(code, Code::Memory | Code::Cpus)),
             rewrites: parts.rewrites,
-
             message: parts.message,
             help: parts.help,
             steps: compiler.steps.saturating_sub(steps),
@@ -197,6 +200,8 @@ impl Parts {
             )
         } else if !self.denies && get(table, "code").is_some() {
             (place("code"), "`code` goes with `deny`", "take it out")
+        } else if !self.denies && get(table, "confine").is_some() {
+            (place("confine"), "`confine` goes with `deny`", "take it out")
         } else if reads_old_job && self.on != Some(On::Update) {
             (table.span(), "this rule reads `old`, which only an update has", "add: on = \"update\"")
         } else {

@@ -6,13 +6,14 @@ mod report;
 pub use finding::Finding;
 
 use super::compiled::Policy;
+use super::confine::Confined;
 use super::decision::{Decision, Fired, Outcome, Verdict};
 use super::eval::Evaluator;
 use super::explain::Step;
 use super::facts::{Counts, Inputs, Scope};
 use super::rewrite::Plan;
-use super::rule::{On, Rule};
-use super::value::{EvalContext, Evaluated};
+use super::rule::Rule;
+use super::value::EvalContext;
 use crate::job::{Field, Fields, Job, too_many_nodes};
 
 #[derive(Clone, Copy)]
@@ -57,6 +58,11 @@ impl<'a> Run<'a> {
 
     /// Leaves in `counts` those of the final job.
     pub fn run(&mut self, counts: &mut Counts) {
+        self.run_confined(counts, None);
+    }
+
+    /// As [`Self::run`], but after the rewrites the job becomes the `confined` one.
+    pub fn run_confined(&mut self, counts: &mut Counts, mut confined: Option<Box<Confined>>) {
         let (policy, submission) = (self.policy, self.inputs.submission);
         let (rewriting, judging) = if self.options.exempt { Default::default() } else { policy.phases() };
         let (mut rewriting, mut edits, mut rewritten) = (rewriting.iter(), Plan::new(), None::<Box<Job>>);
@@ -67,6 +73,13 @@ impl<'a> Run<'a> {
             let evaluator = Evaluator::new(&policy.program, &scope);
             let next = rewriting.find_map(|rule| Some((rule, self.plan(rule, &evaluator, &mut edits)?)));
             let Some((rule, finding)) = next else {
+                if let Some(confined) = confined.take() {
+                    self.report_confined(&confined, &evaluator);
+                    drop(scope);
+                    self.decision.changed |= confined.changed;
+                    (rewritten, *counts) = (Some(Box::new(confined.job)), Counts::default());
+                    continue;
+                }
                 too_many_nodes(job).inspect(|excess| self.apply_builtin(excess));
                 judging.iter().for_each(|rule| self.deny_or_warn(rule, &evaluator));
                 break;
@@ -80,9 +93,14 @@ impl<'a> Run<'a> {
         self.decision.rewritten = rewritten.filter(|_| !self.decision.changed.is_empty());
     }
 
+    /// The job with its rewrites.
+    pub fn job(&self) -> &Job {
+        self.decision.rewritten.as_deref().unwrap_or(&self.inputs.submission.job)
+    }
+
     fn takes(&self, rule: &Rule) -> bool {
         (self.options.dry_run || !rule.audit)
-            && rule.on.is_none_or(|on| (on == On::Update) == self.inputs.submission.update.is_some())
+            && rule.is_for(self.inputs.submission)
             && !self.is_over()
             && self.options.skipped.iter().all(|&name| name != rule.name)
     }
@@ -103,7 +121,7 @@ impl<'a> Run<'a> {
             return None;
         }
         let mut finding = None;
-        let planned = self.each_turn(rule, evaluator, || {
+        let planned = rule.each_turn(evaluator, || {
             for rewrite in &rule.rewrites {
                 if !rewrite.is_needless(evaluator.scope, edits) {
                     rewrite.plan(evaluator, edits)?;
@@ -156,32 +174,13 @@ impl<'a> Run<'a> {
         if !self.takes(rule) {
             return;
         }
-        match self.each_turn(rule, evaluator, || Ok(true)) {
+        match rule.holds(evaluator) {
             Ok(false) => {}
             Ok(true) => {
                 let verdict = if rule.denies.is_some() { Verdict::Deny } else { Verdict::Warn };
                 self.report(*self.finding(rule, verdict, evaluator));
             }
             Err(error) => self.fail(rule, &error, Some(evaluator)),
-        }
-    }
-
-    /// Calls `act` for each partition and QOS in which the condition holds, until it gives true.
-    fn each_turn(
-        &self,
-        rule: &Rule,
-        evaluator: &Evaluator,
-        mut act: impl FnMut() -> Evaluated<bool>,
-    ) -> Evaluated<bool> {
-        evaluator.scope.rewind();
-        loop {
-            if evaluator.test(rule.when)? && act()? {
-                return Ok(true);
-            }
-            if !evaluator.scope.advance() {
-                return Ok(false);
-            }
-            self.context.charge(rule.steps + evaluator.scope.steps_of_a_turn())?;
         }
     }
 }

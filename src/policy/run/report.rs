@@ -5,9 +5,12 @@ use enumset::enum_set;
 use super::Run;
 use super::finding::Finding;
 use crate::job::{Field, Fields, Job, TooManyNodes};
-use crate::policy::decision::{Code, Fired, Outcome, Verdict};
+use crate::policy::compiled::BUILTIN;
+use crate::policy::confine::Confined;
+use crate::policy::decision::{Code, Decision, Fired, Outcome, Verdict};
 use crate::policy::eval::{Evaluator, Id};
 use crate::policy::explain::{Change, Step, shown};
+use crate::policy::facts::{Counts, Scope};
 use crate::policy::rewrite::Plan;
 use crate::policy::rule::Rule;
 use crate::policy::settings::{Mode, NodesOverTasks, OnError};
@@ -15,9 +18,6 @@ use crate::policy::value::EvalError;
 
 /// The bytes of a rule's message, and of its help, that reach the user.
 pub const MAX_MESSAGE: usize = 2048;
-
-/// The place of the built-in rule among a policy's names.
-const BUILTIN: u16 = 0;
 
 /// The fields that an update must touch for the built-in rule to judge it.
 const SIZES: Fields = enum_set!(
@@ -45,6 +45,64 @@ impl Run<'_> {
         }
         if !changed.is_empty() {
             self.report(finding);
+        }
+    }
+
+    /// Tells the user in one line, however many rules had a part in it.
+    pub(super) fn report_confined(&mut self, confined: &Confined, evaluator: &Evaluator) {
+        let mut rules = confined.rules.clone();
+        rules.dedup_by_key(|rule| rule.name);
+        let name = |rule: &Rule| &self.policy.names[usize::from(rule.name)];
+        let names: Vec<_> = rules.iter().map(|rule| name(rule).as_str()).collect();
+        let label = if names.len() == 1 { "rule" } else { "rules" };
+        let line =
+            format!("gresgate: the job is confined to {} ({label} {})", confined.limits, names.join(", "));
+        let mut changes = if self.options.explains {
+            Change::of_options(evaluator.scope.job(Default::default()), &confined.job, confined.changed)
+        } else {
+            vec![]
+        };
+        for rule in &rules {
+            self.decision.fired.push(Fired { rule: rule.name, verdict: Verdict::Confine, audit: rule.audit });
+            if self.options.explains {
+                // The values are those of the partition in which the rule holds.
+                let _ = rule.holds(evaluator);
+                self.steps.push(Step {
+                    rule: name(rule).clone(),
+                    verdict: Verdict::Confine,
+                    audit: rule.audit,
+                    values: self.values(rule, evaluator),
+                    changes: std::mem::take(&mut changes),
+                    message: line.clone(),
+                });
+            }
+        }
+        self.say(&line);
+    }
+
+    /// Refuses a job that breaks `rule` only as `spread`, on more nodes than it asks for.
+    pub fn refuse_spread(&mut self, rule: &Rule, spread: &Job) {
+        let counts = Counts::default();
+        let scope = Scope::new(self.inputs, spread, &counts, self.context);
+        let evaluator = Evaluator::new(&self.policy.program, &scope);
+        let _ = rule.holds(&evaluator);
+        let mut finding = self.finding(rule, Verdict::Deny, &evaluator);
+        finding.text = format!("on {} nodes, {}", spread.min_nodes.unwrap_or(1), finding.text);
+        self.report(*finding);
+    }
+
+    /// Takes back the decision, since a fact that is not yet known may change it.
+    pub fn wait(&mut self) {
+        let message = "gresgate: the policy is waiting for facts about you or the cluster; try again".into();
+        (self.decision, self.steps) =
+            (Decision { outcome: Outcome::Retry, message, ..Decision::default() }, vec![]);
+    }
+
+    fn say(&mut self, line: &str) {
+        if self.decision.outcome == Outcome::Accept && !line.is_empty() {
+            let said = &mut self.decision.message;
+            *said += if said.is_empty() { "" } else { "\n" };
+            *said += line;
         }
     }
 
@@ -159,13 +217,11 @@ impl Run<'_> {
             let help = if help.is_empty() { help } else { format!("\nhelp: {help}") };
             message = format!("gresgate: {}{text}{rule}{help}", if refuses { what } else { "" });
         }
-        let said = &mut self.decision.message;
         if self.decision.outcome == Outcome::Accept && refuses {
             self.decision.outcome = Outcome::Reject(code);
-            said.clone_from(&message);
-        } else if self.decision.outcome == Outcome::Accept && !message.is_empty() {
-            *said += if said.is_empty() { "" } else { "\n" };
-            *said += &message;
+            self.decision.message.clone_from(&message);
+        } else {
+            self.say(&message);
         }
         if let Some((rule, name)) = rule.zip(name) {
             self.fire(Fired { rule, verdict, audit });

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Facts;
 use crate::cluster::{Cluster, Text};
-use crate::job::{Asked, Bounds, Demand, Fields, Job, Submission, Update};
+use crate::job::{Asked, Bounds, Demand, Field, Fields, Job, Submission, Update};
 use crate::policy::{self, Code, Decision, Policy, Verdict};
 use crate::record::log::Version;
 
@@ -127,6 +127,7 @@ impl From<Judged<'_>> for Record<Counted> {
                 let mut part = Job { uid: job.uid, gid: job.gid, ..Job::default() };
                 part.copy_fields(&job, decision.changed);
                 (part.defaulted, part.max_cpus) = (job.defaulted, job.max_cpus);
+                part.fewest_nodes = job.fewest_nodes && decision.changed.contains(Field::MaxNodes);
                 Box::new(Counted { gpus: Gpus::of(&job, cluster), job: part })
             }),
             sender: (sender != submission.job.uid).then_some(sender),
@@ -161,6 +162,7 @@ impl Record {
         if let Some(part) = &self.rewritten {
             job.copy_fields(part, self.changed);
             (job.defaulted, job.max_cpus) = (part.defaulted, part.max_cpus);
+            job.fewest_nodes |= part.fewest_nodes;
         }
         job
     }

@@ -1,5 +1,6 @@
 //! Writes fields of a job into a request.
 
+use std::collections::BTreeSet;
 use std::ffi::c_char;
 
 use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
@@ -65,10 +66,10 @@ pub unsafe fn field(desc: &mut sys::job_desc_msg_t, job: &Job, field: Field, abs
             count(&mut desc.min_cpus, job.min_cpus.as_ref().or(Some(&1)), absent);
             count(&mut desc.max_cpus, job.max_cpus.as_ref(), absent);
         }
-        // A list of sizes (`-N2,4`) belongs to the old range.
-        Field::MinNodes | Field::MaxNodes if let Some(list) = abi::size_list(desc) => {
+        Field::MinNodes | Field::MaxNodes => {
+            flag(sys::USE_MIN_NODES as u64, job.fewest_nodes);
             // SAFETY: the caller's contract.
-            unsafe { c_text::replace(list, None) }
+            unsafe { trim_sizes(desc, job) }
         }
         _ => {}
     }
@@ -81,6 +82,39 @@ pub unsafe fn field(desc: &mut sys::job_desc_msg_t, job: &Job, field: Field, abs
         Field::Memory if is_cleared => desc.pn_min_memory = memory_of_gpus(job).unwrap_or(NO_VAL64),
         _ => {}
     }
+}
+
+/// Keeps of a list of sizes (`-N2,4,8`) those within the job's range. Without its least size, the list goes.
+///
+/// # Safety
+/// The strings of `desc` come from Slurm's allocator.
+unsafe fn trim_sizes(desc: &mut sys::job_desc_msg_t, job: &Job) {
+    let Some(list) = abi::size_list(desc).filter(|list| !list.is_null()) else { return };
+    // SAFETY: the caller's contract.
+    let sizes = unsafe { c_text::read(*list) }.zip(job.max_nodes).and_then(|(list, most)| sizes(&list, most));
+    let sizes = sizes.filter(|sizes| sizes.first() == job.min_nodes.as_ref());
+    let trimmed = sizes.as_ref().map(|sizes| Vec::from_iter(sizes.iter().map(u32::to_string)).join(","));
+    // SAFETY: the caller's contract.
+    unsafe { c_text::replace(list, trimmed.as_deref()) };
+    if let Some(&largest) = sizes.as_ref().and_then(|sizes| sizes.last()) {
+        desc.max_nodes = largest;
+    }
+}
+
+/// The sizes up to `most` of a list such as `1,4-6` or `2-8:2`, in order.
+fn sizes(list: &str, most: u32) -> Option<Vec<u32>> {
+    /// Slurm takes no list with a larger size.
+    const LARGEST: u32 = 16_384;
+    let mut sizes = BTreeSet::new();
+    for item in list.split(',').take(LARGEST as usize) {
+        let (range, step) = item.split_once(':').unwrap_or((item, "1"));
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let [first, last, step] = [first, last, step].map(|number| number.parse::<u32>().ok());
+        // Slurm's own lists ascend, and a list that does not would cost its length times its sizes.
+        let first = first.filter(|first| sizes.last() < Some(first))?;
+        sizes.extend((first..=last?.min(most).min(LARGEST)).step_by(step?.max(1) as usize));
+    }
+    Some(sizes.into_iter().collect())
 }
 
 /// The memory of a node that `--mem-per-gpu` amounts to.

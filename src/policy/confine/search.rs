@@ -1,0 +1,278 @@
+//! Finds the narrowing that takes least away from a job.
+//!
+//! A cap on the nodes alone leaves the job every node to choose from, so it comes first. Then, for each GPU
+//! type that the job could name, and for none: the partitions that pass, and within each the kinds of node.
+
+use std::cmp::Reverse;
+
+use super::narrowing::{Narrowing, takes_most_nodes};
+use super::spread::spread_breaks;
+use crate::cluster::Partition;
+use crate::job::{Asked, Demand, Field, Fields, Job};
+use crate::policy::facts::Counts;
+use crate::policy::search::{Fit, Nodes, Trials, largest};
+use crate::policy::value::Evaluated;
+
+pub struct Narrowed {
+    pub job: Job,
+    pub changed: Fields,
+    pub limits: String,
+}
+
+pub struct Search<'a, 't> {
+    trials: &'t Trials<'a>,
+    job: &'t Job,
+    asked: Asked,
+    nodes: Nodes<'a>,
+    /// The partitions in which the job can start as it is.
+    places: Vec<&'a Partition>,
+    /// The job names other partitions too.
+    has_other_places: bool,
+    /// Some request passed every rule before this one, in the order of [`Trials::rules`].
+    pub furthest: usize,
+}
+
+/// A narrowing that passes, with the tightest cap if it needs one.
+struct Found<'a> {
+    narrowing: Narrowing<'a>,
+    reach: u64,
+}
+
+/// Kinds of node that a rule cannot tell apart, as places in [`Nodes::kinds`].
+type Class = Vec<usize>;
+
+impl<'a, 't> Search<'a, 't> {
+    pub fn new(trials: &'t Trials<'a>, job: &'t Job) -> Self {
+        let (asked, nodes) = (Asked::of(job).unwrap_or_default(), Nodes::of(trials.cluster));
+        let named: Vec<_> =
+            job.destinations(trials.cluster).filter_map(|to| trials.cluster.partition(&to.name)).collect();
+        let starts = |partition: &&Partition| Fit::of(job, &asked, &nodes, partition).is_some();
+        let places: Vec<_> = named.iter().copied().filter(starts).collect();
+        let has_other_places = named.len() > places.len();
+        Self { trials, job, asked, nodes, places, has_other_places, furthest: 0 }
+    }
+
+    pub fn best(&mut self) -> Option<Narrowed> {
+        // Slurm itself must refuse a partition that it does not have.
+        let is_known = |name| self.trials.cluster.partition(name).is_some();
+        if self.places.is_empty() || !self.job.partition_names().all(is_known) {
+            return None;
+        }
+        let mut found = Vec::from_iter(self.passing(Narrowing::default()));
+        // Elsewhere, a job that wants many nodes may be allowed more of them.
+        let wants_more = takes_most_nodes(self.job);
+        for gpu_type in self.types().into_iter().map(Some).chain([None]) {
+            let narrowing = Narrowing { gpu_type, ..Narrowing::default() };
+            let reach = self.fit(&narrowing).map_or(0, |fit| fit.reach);
+            let is_beaten =
+                |other: &Found| other.reach >= reach && !(wants_more && other.narrowing.most_nodes.is_some());
+            if reach > 0 && !found.iter().any(is_beaten) {
+                self.explore(narrowing, &mut found);
+            }
+        }
+        let widened: Vec<_> = found.into_iter().rev().map(|found| self.widened(found)).collect();
+        // Of equals the last wins, which was found first: a type also holds for nodes that come later.
+        let best = widened.into_iter().max_by_key(|Found { narrowing, reach }| {
+            let cap = narrowing.most_nodes.unwrap_or(u64::MAX);
+            (if wants_more { cap } else { 0 }, *reach, cap)
+        })?;
+        let (job, changed) = best.narrowing.applied(self.job, &self.asked);
+        Some(Narrowed { job, changed, limits: best.narrowing.describe() })
+    }
+
+    /// The types that the job could be made to name, those with more GPUs first.
+    fn types(&self) -> Vec<&'a str> {
+        if !matches!(self.asked.types.as_slice(), [only] if only.name.is_none()) {
+            return vec![];
+        }
+        let mut types = self.nodes.types(&self.places);
+        types.sort_by_cached_key(|&name| {
+            Reverse(
+                self.fit(&Narrowing { gpu_type: Some(name), ..Narrowing::default() }).map(|fit| fit.reach),
+            )
+        });
+        types
+    }
+
+    /// Adds what passes of `base`: all of it, or some of its partitions and nodes.
+    fn explore(&mut self, base: Narrowing<'a>, found: &mut Vec<Found<'a>>) {
+        if base.gpu_type.is_some()
+            && let Some(whole) = self.passing(base.clone())
+        {
+            return found.push(whole);
+        }
+        let (mut whole, mut usable, mut barred) = (vec![], vec![], vec![]);
+        for partition in self.places.clone() {
+            let alone = self.within(&base, vec![partition]);
+            if alone.partitions.is_some() && self.passing(alone.clone()).is_some() {
+                whole.push(partition);
+                usable.push(partition);
+            } else if let Some(kinds) = self.kinds_to_exclude(&alone, partition) {
+                usable.push(partition);
+                barred.push((partition, kinds));
+            }
+        }
+        let mut tries = Vec::from_iter((!whole.is_empty()).then(|| self.within(&base, whole)));
+        if !barred.is_empty() {
+            tries
+                .push(Narrowing { excluded: self.nodes.list(&barred), ..self.within(&base, usable.clone()) });
+        }
+        let before = found.len();
+        found.extend(tries.into_iter().filter_map(|narrowing| self.passing(narrowing)));
+        // Partitions that pass alone may not together: the first one's defaults hold in all.
+        for partition in usable.into_iter().filter(|_| self.places.len() > 1).collect::<Vec<_>>() {
+            if found.len() == before {
+                let own: Vec<_> =
+                    barred.iter().filter(|(of, _)| of.name == partition.name).cloned().collect();
+                found.extend(self.passing(Narrowing {
+                    excluded: self.nodes.list(&own),
+                    ..self.within(&base, vec![partition])
+                }));
+            }
+        }
+    }
+
+    fn within(&self, base: &Narrowing<'a>, partitions: Vec<&'a Partition>) -> Narrowing<'a> {
+        let drops_any = self.has_other_places || partitions.len() < self.places.len();
+        Narrowing { partitions: drops_any.then_some(partitions), ..base.clone() }
+    }
+
+    /// The kinds of node without which `alone` passes in its one partition.
+    fn kinds_to_exclude(&mut self, alone: &Narrowing<'a>, partition: &'a Partition) -> Option<Vec<usize>> {
+        // Only a job that takes all of a node's CPUs or memory gets more where there is more.
+        let minds_amounts = self.trials.rules().any(|(_, rule)| rule.confines && rule.reads_amounts);
+        let demand = Demand::of(self.job, &self.asked, self.trials.cluster, partition);
+        let has_default = partition.default_memory.is_some() || partition.default_memory_per_gpu.is_some();
+        let takes_all = demand.whole_nodes || self.asked.memory.map_or(!has_default, |memory| memory == 0);
+        let classes = self.nodes.classes(partition, minds_amounts && takes_all);
+        if classes.len() < 2 {
+            return None;
+        }
+        let others = |kept: &[&Class]| -> Vec<usize> {
+            classes.iter().filter(|class| !kept.contains(class)).flatten().copied().collect()
+        };
+        let only = |search: &Self, kept: &[&Class]| Narrowing {
+            excluded: search.nodes.list(&[(partition, others(kept))]),
+            ..alone.clone()
+        };
+        // A class may be too small for the job, and yet be fine beside others.
+        let (mut kept, mut small, mut useless) = (vec![], vec![], vec![]);
+        let (job, _) = alone.applied(self.job, &self.asked);
+        let asked = Asked::of(&job).ok()?;
+        for class in &classes {
+            let narrowing = only(self, &[class]);
+            if !class.iter().any(|&kind| Fit::has_part_on(&job, &asked, partition, &self.nodes.kinds[kind])) {
+                useless.push(class);
+            } else if self.fit(&narrowing).is_none() {
+                small.push(class);
+            } else if self.passing(narrowing).is_some() {
+                kept.push(class);
+            }
+        }
+        if kept.is_empty() {
+            let all_but =
+                |left_out| small.iter().copied().filter(|class| Some(*class) != left_out).collect::<Vec<_>>();
+            let mut tries = [None].into_iter().chain(small.iter().copied().map(Some)).map(all_but);
+            kept = tries.find(|kept| !kept.is_empty() && self.passing(only(self, kept)).is_some())?;
+        } else {
+            for class in small {
+                kept.push(class);
+                if self.passing(only(self, &kept)).is_none() {
+                    kept.pop();
+                }
+            }
+        }
+        // The job cannot use these anyway, unless its bounds are in doubt.
+        let generous = [kept.as_slice(), &useless].concat();
+        Some(others(if useless.is_empty() || self.passing(only(self, &generous)).is_some() {
+            &generous
+        } else {
+            &kept
+        }))
+    }
+
+    /// Over the partitions of `narrowing` in which the job can still start. `None` if there are none.
+    fn fit(&self, narrowing: &Narrowing<'a>) -> Option<Fit> {
+        self.fits(narrowing).into_iter().map(|(_, fit)| fit).reduce(Fit::either)
+    }
+
+    fn fits(&self, narrowing: &Narrowing<'a>) -> Vec<(&'a Partition, Fit)> {
+        let (job, _) = narrowing.applied(self.job, &self.asked);
+        let Some(asked) = self.trials.begin(&job).ok().and_then(|()| Asked::of(&job).ok()) else {
+            return vec![];
+        };
+        let partitions = narrowing.partitions.as_ref().unwrap_or(&self.places).iter();
+        partitions
+            .filter_map(|&partition| Some((partition, Fit::of(&job, &asked, &self.nodes, partition)?)))
+            .collect()
+    }
+
+    /// `narrowing` as it is, or else on as few nodes as the job needs, if the rules pass that.
+    fn passing(&mut self, narrowing: Narrowing<'a>) -> Option<Found<'a>> {
+        let (free, fit) = self.startable(narrowing)?;
+        if self.passes(&free) {
+            return Some(Found { narrowing: free, reach: fit.reach });
+        }
+        // Where one partition needs more nodes than another, a cap may leave only some of them.
+        let mut caps: Vec<_> = self.fits(&free).iter().map(|(_, fit)| fit.nodes).collect();
+        caps.sort_unstable_by_key(|&nodes| Reverse(nodes));
+        caps.dedup();
+        caps.into_iter().find_map(|nodes| {
+            let (capped, fit) = self.startable(Narrowing { most_nodes: Some(nodes), ..free.clone() })?;
+            self.passes(&capped).then_some(Found { narrowing: capped, reach: fit.reach })
+        })
+    }
+
+    /// Drops the partitions that `narrowing` closes to the job. Under `EnforcePartLimits=ALL`, Slurm
+    /// would refuse it for them.
+    fn startable(&self, mut narrowing: Narrowing<'a>) -> Option<(Narrowing<'a>, Fit)> {
+        let (partitions, fits): (Vec<_>, Vec<_>) = self.fits(&narrowing).into_iter().unzip();
+        if partitions.len() < narrowing.partitions.as_ref().unwrap_or(&self.places).len() {
+            narrowing.partitions = Some(partitions);
+        }
+        Some((narrowing, fits.into_iter().reduce(Fit::either)?))
+    }
+
+    /// Raises the cap of `found` as far as the rules allow.
+    fn widened(&self, found: Found<'a>) -> Found<'a> {
+        let Some(least) = found.narrowing.most_nodes else { return found };
+        // An update cannot tell Slurm to take the fewest nodes of a range.
+        let is_update = self.trials.inputs.submission.update.is_some();
+        if is_update && !self.job.fewest_nodes && !takes_most_nodes(self.job) {
+            return found;
+        }
+        let totals = self.asked.types.iter().map(|gpus| gpus.per_job).filter(|&total| total > 0);
+        let tasks = self.job.tasks.filter(|_| self.job.given(Field::Tasks));
+        let own = Demand::anywhere(self.job, &self.asked, Some(self.trials.cluster)).nodes.max;
+        let most = totals
+            .chain([self.job.max_nodes, tasks].into_iter().flatten().map(u64::from))
+            .fold(own, u64::min);
+        let trials = self.trials.renewed();
+        let capped = |most| Narrowing { most_nodes: Some(most), ..found.narrowing.clone() };
+        let most = largest(least, most, |most| self.refusal(&trials, &capped(most)) == Ok(None));
+        Found { narrowing: capped(most), ..found }
+    }
+
+    fn passes(&mut self, narrowing: &Narrowing) -> bool {
+        let Ok(refusal) = self.refusal(self.trials, narrowing) else { return false };
+        self.furthest = self.furthest.max(refusal.unwrap_or(0));
+        refusal.is_none()
+    }
+
+    /// The place of a rule that refuses the narrowed job.
+    fn refusal(&self, trials: &Trials, narrowing: &Narrowing) -> Evaluated<Option<usize>> {
+        let (job, _) = narrowing.applied(self.job, &self.asked);
+        let first = |rules: Vec<(usize, _)>| rules.first().map(|(place, _)| *place);
+        if let Some(place) = first(trials.refusing(&job, &Counts::default(), |_| true, 1)?) {
+            return Ok(Some(place));
+        }
+        if let Some((rules, _)) = spread_breaks(trials, &job, 1)? {
+            return Ok(first(rules));
+        }
+        // Narrowing may change where the job can land, but not excuse what it asks for: a rule that wants a
+        // type to be named is not met by naming one for the user.
+        let as_typed = Job { partitions: job.partitions.clone(), ..self.job.clone() };
+        let asked = Asked::of(&job).unwrap_or_default();
+        Ok(first(trials.refusing(&as_typed, &Counts::placed_as(job, asked), |rule| rule.confines, 1)?))
+    }
+}
