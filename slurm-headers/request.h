@@ -6,9 +6,6 @@ void slurm_free_job_desc_msg(job_desc_msg_t *request);
 /* In slurmctld: a request that would queue the job again. */
 job_desc_msg_t *copy_job_record_to_job_desc(void *job);
 
-/* In slurmctld: the answer that salloc would get for the job. */
-resource_allocation_response_msg_t *build_alloc_msg(void *job, int error, char *message);
-
 /* In slurmctld: 0 if the user may learn of the job's nodes; ESLURM_JOB_PENDING if it has none yet. */
 int job_alloc_info_ptr(uint32_t uid, void *job);
 

@@ -1,5 +1,8 @@
 //! The `gresgate` command.
 
+// Those macros panic when the reader has gone.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod check;
 mod diag;
 mod doctor;
@@ -105,7 +108,7 @@ pub fn main() -> ExitCode {
         }
         let mut prefix = "gresgate: ";
         for line in error.to_string().lines() {
-            eprintln!("{}{}", std::mem::take(&mut prefix), crate::printable(line));
+            let _ = writeln!(io::stderr(), "{}{}", std::mem::take(&mut prefix), crate::printable(line));
         }
         ExitCode::FAILURE
     })

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{Outcome, inputs};
+use super::{Outcome, inputs, output};
 use crate::record::place::POLICY;
 use crate::sandbox::{Daemon, Installation, Sandbox, Spec, processes};
 
@@ -74,7 +74,10 @@ impl Args {
             return Ok(128 + signal);
         }
         let program = self.command.first().cloned().unwrap_or_else(|| {
-            eprintln!("A throwaway Slurm runs in {}. Try sinfo; `exit` removes it.", sandbox.dir().display());
+            output::note(format_args!(
+                "a throwaway Slurm runs in {}. Try sinfo; `exit` removes it.",
+                sandbox.dir().display()
+            ));
             env::var_os("SHELL").unwrap_or_else(|| "sh".into())
         });
         let mut command = sandbox.command(&program);

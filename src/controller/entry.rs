@@ -1,6 +1,6 @@
 //! What the hook leaves for the writer.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::owner::LiveOwner;
@@ -11,6 +11,7 @@ use crate::policy::Decision;
 /// An entry with no more text than this is not counted against the queue's bytes.
 const USUAL_BYTES: usize = 1024;
 
+#[derive(Clone)]
 pub struct Entry {
     /// Since 1970.
     pub time: Duration,
@@ -20,6 +21,26 @@ pub struct Entry {
     pub submission: Submission,
     pub owner: LiveOwner,
     pub decision: Decision,
+    pub other_tasks: Option<Arc<OtherTasks>>,
+}
+
+/// The ids of further tasks of an array that got the same decision. The hook adds to them until the
+/// writer takes them.
+pub struct OtherTasks(Mutex<Option<Vec<u32>>>);
+
+impl OtherTasks {
+    pub fn new() -> Self {
+        Self(Mutex::new(Some(Vec::new())))
+    }
+
+    /// False if it is too late.
+    pub fn add(&self, job_id: u32) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(|ids| ids.push(job_id)).is_some()
+    }
+
+    pub fn take(&self) -> Vec<u32> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
+    }
 }
 
 impl Entry {

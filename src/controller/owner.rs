@@ -10,6 +10,7 @@ use crate::record::decision::{DefaultQos, Facts};
 use crate::slurm::ctld::accounts;
 
 /// Looks a fact up when it is first asked for, and keeps it: the record must hold what the rules saw.
+#[derive(Clone)]
 pub struct LiveOwner {
     uid: u32,
     users: &'static UserCache,

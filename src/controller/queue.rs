@@ -88,6 +88,7 @@ mod tests {
                     submission,
                     owner,
                     decision,
+                    other_tasks: None,
                 }));
             }
             std::iter::from_fn(|| queue.pop()).count()

@@ -130,6 +130,7 @@ impl Writer {
     fn report(&mut self) {
         let status = &mut self.counters.0;
         status.dropped = self.controller.queue.dropped();
+        status.read_error = ctld::mismatch().map(String::from);
         status.write_error = self.recording.cause().map(String::from);
         if self.reported.as_ref().is_some_and(|(last, when)| last == status && when.elapsed() < status::EVERY)
         {
@@ -154,9 +155,11 @@ impl Drop for Unwritten {
     }
 }
 
-fn record(Entry { time, sender, state, submission, owner, decision, .. }: Entry) -> Record<Counted> {
+fn record(
+    Entry { time, sender, state, submission, owner, decision, other_tasks, .. }: Entry,
+) -> Record<Counted> {
     let known = state.cluster.as_deref();
-    Record::from(Judged {
+    let mut record = Record::from(Judged {
         time: (UNIX_EPOCH + time).try_into().unwrap_or_default(),
         sender,
         owner: owner.into_facts(&submission.job, known.map(|known| &known.cluster)),
@@ -164,7 +167,9 @@ fn record(Entry { time, sender, state, submission, owner, decision, .. }: Entry)
         policy: &state.policy,
         cluster: known.map(|known| (&known.cluster, known.id().as_str())),
         decision,
-    })
+    });
+    record.other_tasks = other_tasks.map(|tasks| tasks.take()).unwrap_or_default();
+    record
 }
 
 fn write_status(directory: &Path, status: &Status) -> io::Result<()> {

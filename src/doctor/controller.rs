@@ -39,6 +39,11 @@ pub(super) fn check(site: &Site, records: &Path, on_disk: Option<&Policy>, repor
         let message = format!("slurmctld runs gresgate {}, and this command is {version}", status.version);
         report.note(CHECK, message, "restart slurmctld to load the library that is installed");
     }
+    if let Some(cause) = &status.read_error {
+        let message = format!("gresgate cannot read jobs and partitions from slurmctld's memory: {cause}");
+        let help = "report this with the output of `slurmctld -V`; meanwhile on_error decides users' updates";
+        report.error(CHECK, message, help);
+    }
     check_policy(&status, on_disk, report);
     check_records(&status, records, report);
 }

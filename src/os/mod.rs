@@ -1,6 +1,8 @@
 //! What gresgate needs from the operating system and from drivers. Nothing here knows Slurm.
 
 pub mod child;
+mod descriptors;
+pub mod diskless;
 pub mod nss;
 pub mod nvml;
 pub mod panic;

@@ -41,6 +41,9 @@ pub struct Status {
     pub dropped: u64,
     /// Why the last write failed, until one succeeds.
     pub write_error: Option<String>,
+    /// Why the library cannot read jobs and partitions from this slurmctld's memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

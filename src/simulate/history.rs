@@ -102,7 +102,9 @@ impl History {
         let known = in_controller(id).or_else(|error| in_accounting(id).ok_or(error));
         let (mut near, mut updates) = (Vec::new(), Vec::new());
         read(self.note, self.files.clone(), |recorded| match (&recorded.0.update, &known) {
-            (Some(update), _) if update.job_id == id => updates.push(recorded),
+            (Some(update), _) if update.job_id == id || recorded.0.other_tasks.contains(&id) => {
+                updates.push(recorded)
+            }
             (None, Ok(known)) if known.may_be(&recorded.0) => near.push(recorded),
             _ => {}
         })?;

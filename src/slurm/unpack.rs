@@ -4,10 +4,10 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use once_cell::sync::Lazy;
+use once_cell::sync::{Lazy, OnceCell};
 
 use super::release::PROTOCOL;
-use super::{symbol, sys};
+use super::{log, symbol, sys};
 
 /// The answers that we read, by their numbers in the wire protocol.
 #[derive(Clone, Copy)]
@@ -22,29 +22,63 @@ pub enum Kind {
 pub const ROOT: u32 = 0;
 pub const SHOW_ALL: u16 = sys::SHOW_ALL as u16;
 
+static MISMATCH: OnceCell<&str> = OnceCell::new();
+
+/// How this Slurm differs from those that we know, if a message could not be read for that.
+pub fn mismatch() -> Option<&'static str> {
+    static TRIED: Lazy<()> = Lazy::new(|| {
+        // SAFETY: this is the whole body of a list without jobs, and the message is ours.
+        unsafe {
+            if let Some(jobs) = message(Kind::Jobs, || bytes_of(job_list(0))) {
+                sys::slurm_free_job_info_msg(jobs.cast());
+            }
+        }
+    });
+    Lazy::force(&TRIED);
+    MISMATCH.get().copied()
+}
+
 /// The message whose body `pack` returns, or `None` if this Slurm is not as we know it.
 ///
 /// # Safety
 /// `pack` returns the body of a message of `kind`, in a block from Slurm's allocator that is then ours.
 pub unsafe fn message(kind: Kind, pack: impl FnOnce() -> *mut c_char) -> Option<*mut c_void> {
+    let report = |cause| {
+        if MISMATCH.set(cause).is_ok() {
+            log::error(format_args!(
+                "cannot read jobs and partitions from slurmctld's memory: {cause}; on_error now decides \
+                 users' updates. Report this, with the output of slurmctld -V"
+            ));
+        }
+    };
+    // SAFETY: the caller's contract.
+    unsafe { unpacked(kind, pack) }.map_err(report).ok()
+}
+
+/// # Safety
+/// As for [`message`].
+unsafe fn unpacked(kind: Kind, pack: impl FnOnce() -> *mut c_char) -> Result<*mut c_void, &'static str> {
     static EXPORTED: Lazy<bool> = Lazy::new(|| symbol::exists(c"unpack_msg"));
     if !*EXPORTED {
-        return None;
+        return Err("it lacks the function unpack_msg");
     }
     let mut envelope = Envelope([0; _]);
     // SAFETY: the envelope is larger than Slurm's. The buffer takes the bytes, and is freed once.
     unsafe {
         sys::slurm_msg_t_init((&raw mut envelope).cast());
-        envelope.address(kind as u16)?;
+        envelope.address(kind as u16).ok_or("the type of a message is not where it was")?;
         let before = envelope.clone();
         let bytes = pack();
         let buffer = sys::slurm_create_buf(bytes, sys::slurm_xsize(bytes.cast()) as u32);
         if buffer.is_null() {
-            return None;
+            return Err("it made no buffer");
         }
         let failed = sys::unpack_msg((&raw mut envelope).cast(), buffer) != 0;
         sys::slurm_free_buf(buffer);
-        envelope.new_pointer(&before).filter(|_| !failed)
+        if failed {
+            return Err("it could not unpack its own message");
+        }
+        envelope.new_pointer(&before).ok_or("the body of a message is not where it was")
     }
 }
 
@@ -68,12 +102,10 @@ pub unsafe fn queued_job<T>(
     record: *mut c_void,
     read: impl FnOnce(&sys::slurm_job_info_t) -> T,
 ) -> Option<T> {
-    // SAFETY: the caller's contract. In every release a count and two times come before the jobs.
+    // SAFETY: the caller's contract.
     unsafe {
         let pack = || {
-            let buffer = sys::slurm_init_buf(4096);
-            sys::slurm_pack32(1, buffer);
-            (0..2).for_each(|_| sys::slurm_pack_time(0, buffer));
+            let buffer = job_list(1);
             // Left to take this lock itself, `pack_job` from 24.11 releases it untaken for a job with a QOS,
             // and slurmctld dies at its next use.
             let mut locks = sys::account_locks { qos: 1, ..Default::default() };
@@ -89,9 +121,20 @@ pub unsafe fn queued_job<T>(
     }
 }
 
+/// A buffer for the caller to add `count` jobs to.
+fn job_list(count: u32) -> *mut c_void {
+    // SAFETY: the buffer is new. In every release a count and two times come before the jobs.
+    unsafe {
+        let buffer = sys::slurm_init_buf(4096);
+        sys::slurm_pack32(count, buffer);
+        (0..2).for_each(|_| sys::slurm_pack_time(0, buffer));
+        buffer
+    }
+}
+
 /// Room for a `slurm_msg_t`, four times over. That struct is private and even minor releases change
 /// it, so no offset is assumed: the fields are found by what Slurm itself writes, and if that is
-/// not just as expected the caller does without.
+/// not just as expected that is a [`mismatch`].
 #[derive(Clone)]
 #[repr(C, align(16))]
 struct Envelope([u8; 2048]);

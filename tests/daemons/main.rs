@@ -5,6 +5,7 @@
 mod support;
 
 mod accounting;
+mod arrays;
 mod controllers;
 mod decisions;
 mod demo;

@@ -131,12 +131,17 @@ static void panics(bool policy_accepts)
 	struct job_record queued = {change(), .uncopiable = true};
 	expects_panic = true;
 	forget_log();
-	CHECK(decide(change(), &queued, USER) == (policy_accepts ? SLURM_SUCCESS : ESLURM_ACCESS_DENIED));
+	job_desc_msg_t request = change();
+	request.time_limit = 5;
+	CHECK(decide(request, &queued, USER) == (policy_accepts ? SLURM_SUCCESS : ESLURM_ACCESS_DENIED));
 	CHECK(logged("internal error"));
 	CHECK(policy_accepts || !SINCE(23, 2) || strstr(message, "gresgate failed on this request"));
-	CHECK(decide(change(), &queued, ROOT) == SLURM_SUCCESS);
 	expects_panic = false;
-	decisions -= 2;
+	decisions--;
+
+	/* Neither root's update nor a hold copies the job. */
+	CHECK(decide(request, &queued, ROOT) == SLURM_SUCCESS);
+	CHECK(decide(change(), &queued, USER) == SLURM_SUCCESS);
 }
 
 static void null_arguments(void)

@@ -183,7 +183,7 @@ struct envelope {
 
 static char *pack(enum kind kind)
 {
-	CHECK(in_hook);
+	CHECK(in_hook || kind == JOBS);
 	return ANSWER(struct packed, kind);
 }
 
@@ -220,13 +220,15 @@ void slurm_pack_time(time_t time, void *buffer)
 
 void pack_job(void *record, uint16_t flags, void *buffer, uint16_t protocol, uid_t asker, bool qos_locked)
 {
-	CHECK(qos_locked && holds_accounts);
+	CHECK(in_hook && qos_locked && holds_accounts);
 	(*(struct packed **) buffer)->job = &((struct job_record *) record)->request;
 }
 
 static job_info_msg_t *listing(const job_desc_msg_t *job)
 {
 	static _Thread_local slurm_job_info_t info;
+	if (!job)
+		return ANSWER(job_info_msg_t, 0);
 	info = (slurm_job_info_t) {.ntasks_per_tres = job->ntasks_per_tres, .qos = job->qos,
 				   .array_task_str = job->array_inx, .array_task_id = NO_VAL};
 	return ANSWER(job_info_msg_t, .record_count = 1, .job_array = &info);

@@ -46,6 +46,9 @@ pub struct Record<J = Job> {
     pub rewritten: Option<Box<J>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update: Option<Box<Update>>,
+    /// The job ids of other tasks of the array, which were just like this one and got the same decision.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_tasks: Vec<u32>,
     /// Who sent the request, if not the job's owner.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sender: Option<u32>,
@@ -133,6 +136,7 @@ impl From<Judged<'_>> for Record<Counted> {
             sender: (sender != submission.job.uid).then_some(sender),
             job: Counted { gpus: Gpus::of(&submission.job, cluster), job: submission.job },
             update: submission.update,
+            other_tasks: Vec::new(),
             privileged: submission.privileged,
             owner,
             cluster_id: cluster_id.map(Text::from),

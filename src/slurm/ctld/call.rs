@@ -1,6 +1,8 @@
 //! One call of `job_submit` or `job_modify`.
 
 use std::ffi::{c_char, c_void};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::layout;
 use crate::cluster::Reservation;
@@ -42,15 +44,55 @@ impl Call<'_> {
         !self.record.is_null()
     }
 
-    pub fn submission(&mut self) -> Submission {
-        // SAFETY: slurmctld filled in the request, and holds its locks.
-        unsafe {
-            if self.is_update() {
-                request::update(self.desc, self.record)
-            } else {
-                request::submission(self.desc)
-            }
+    /// The new job of a call that is no update.
+    pub fn submission(&self) -> Submission {
+        // SAFETY: slurmctld filled in the request.
+        unsafe { request::submission(self.desc) }
+    }
+
+    /// False if the last call was for this very update too, and so for another task or component.
+    pub fn begins_request(&mut self) -> bool {
+        // The mark goes where Slurm ignores it in an update. It is random, so that no sender can bring it.
+        static MARK: AtomicU32 = AtomicU32::new(0);
+        let last = MARK.load(Ordering::Relaxed);
+        let begins = last == 0 || self.desc.cpu_freq_gov != last;
+        if begins {
+            self.desc.cpu_freq_gov = (RandomState::new().hash_one(last) as u32 >> 1).max(1);
+            MARK.store(self.desc.cpu_freq_gov, Ordering::Relaxed);
         }
+        begins
+    }
+
+    /// The fields that an update names.
+    pub fn fields_set(&mut self) -> Fields {
+        // SAFETY: slurmctld filled in the request.
+        unsafe { request::fields_set(self.desc) }
+    }
+
+    /// The job as an update would leave it, and whether all of it could be read.
+    pub fn update(&mut self) -> (Submission, bool) {
+        let record = self.queued();
+        // SAFETY: slurmctld filled in the request, and holds its locks.
+        unsafe { request::update(self.desc, record) }
+    }
+
+    /// Roughly the same and much cheaper, for the record of an update that is not judged.
+    pub fn listed_update(&mut self) -> Submission {
+        let record = self.queued();
+        // SAFETY: as above.
+        unsafe { request::listed_update(self.desc, record) }
+    }
+
+    /// Keeps an update that names no field from changing the job's size.
+    pub fn prevent_recount(&mut self) {
+        let record = self.queued();
+        // SAFETY: as above.
+        unsafe { request::prevent_recount(self.desc, record) }
+    }
+
+    fn queued(&self) -> *mut c_void {
+        assert!(self.is_update());
+        self.record
     }
 
     /// Puts the `changed` fields of `rewritten` into the request.
@@ -59,16 +101,15 @@ impl Call<'_> {
         unsafe { request::write_back(self.desc, submission, rewritten, changed) }
     }
 
-    /// Adds lines for the user to those of earlier plugins. False where Slurm has no way to pass them.
-    pub fn add_message(&mut self, lines: &str) -> bool {
-        let Some(slot) = self.message.as_deref_mut() else { return false };
+    /// Adds lines for the user to those of earlier plugins, where Slurm has a way to pass them.
+    pub fn add_message(&mut self, lines: &str) {
+        let Some(slot) = self.message.as_deref_mut() else { return };
         // SAFETY: the slot is null or holds a string from Slurm's allocator, which we copy first.
         unsafe {
             let earlier = text::read(*slot).filter(|earlier| !earlier.is_empty());
             let joined = earlier.map(|earlier| format!("{}\n{lines}", earlier.trim_end_matches('\n')));
             text::replace(slot, Some(joined.as_deref().unwrap_or(lines)));
         }
-        true
     }
 
     /// The nodes, partitions and reservations as RPCs would give them, but for what is allocated.

@@ -7,6 +7,7 @@ pub mod reservations;
 
 pub use call::Call;
 
+pub use super::unpack::mismatch;
 use super::{symbol, sys};
 
 /// Whether this process is slurmctld. Slurm's clients call `init` too.

@@ -5,7 +5,9 @@
 
 pub(super) mod abi;
 
-use super::sys;
+use once_cell::sync::Lazy;
+
+use super::{symbol, sys};
 
 /// The major release that this build is for, such as `24.11`.
 pub const RELEASE: &str = env!("GRESGATE_SLURM_RELEASE");
@@ -44,8 +46,9 @@ pub const TAKES_ALL_LISTED_NODES: bool = !since(23, 2);
 pub const GPU_TOTAL_LINGERS: bool = !since(23, 2);
 /// An update keeps each GPU type that the new list does not name.
 pub const UPDATES_KEEP_OTHER_TYPES: bool = !since(23, 2);
-/// An update that leaves a job no GRES keeps its GPUs. 26.05.3 does so, and 26.05.5 does not.
-pub const UPDATES_KEEP_LAST_GRES: bool = since(23, 2) && sys::SLURM_VERSION_NUMBER < 0x1a_05_05;
+/// Any update, even a hold, works a job's tasks out again from its tasks per node or per GPU. That ended
+/// in the course of 25.05.
+pub const ANY_UPDATE_RECOUNTS_TASKS: bool = since(23, 2) && !since(25, 11);
 /// MIG slices are numbered by their place in the card. Later releases sort them by device file.
 pub const SLICES_ARE_IN_CARD_ORDER: bool = !since(23, 2);
 /// `scontrol reconfigure` restarts the daemons, and so can change a node's GPUs.
@@ -62,3 +65,14 @@ pub const TRES_REPEAT_CPUS: bool = since(23, 11);
 pub const COUNTS_MAY_FOLLOW_EQUALS: bool = since(24, 5);
 /// cgroup.conf takes `CgroupPlugin=disabled`.
 pub const CGROUPS_CAN_BE_DISABLED: bool = since(24, 5);
+
+/// An update that leaves a job no GRES keeps its GPUs. 26.05.3 does so and 26.05.5 does not, and one build
+/// serves both, so the daemon is asked. One that does not say is taken to keep them.
+pub fn updates_keep_last_gres() -> bool {
+    static KEEPS: Lazy<bool> = Lazy::new(|| {
+        // SAFETY: the function takes nothing.
+        let running = symbol::exists(c"slurm_api_version").then(|| unsafe { sys::slurm_api_version() });
+        since(23, 2) && running.is_none_or(|version| version < 0x1a_05_05)
+    });
+    *KEEPS
+}

@@ -33,9 +33,7 @@ pub unsafe fn amend(
     job: &Job,
     changed: Fields,
 ) {
-    // Slurm keeps no trace of these, and from libslurm they could add GPUs or drop licences unseen.
-    desc.ntasks_per_tres = NO_VAL16;
-    desc.bitflags &= !abi::RECOUNT_FLAGS;
+    drop_recounts(desc);
     let (fields, job) = if update.pending { completed(update, job, changed) } else { (changed, job.clone()) };
     // SAFETY: the caller's contract.
     unsafe { write::fields(desc, &job, fields, Absent::Cleared) };
@@ -48,6 +46,12 @@ pub unsafe fn amend(
     let undo = serde_json::to_string(&undo).ok().filter(|_| !written.is_empty());
     // SAFETY: the caller's contract.
     unsafe { text::replace(&mut desc.submit_line, undo.as_deref()) };
+}
+
+/// Slurm keeps no trace of these, and from libslurm they could add GPUs or drop licences unseen.
+pub fn drop_recounts(desc: &mut sys::job_desc_msg_t) {
+    desc.ntasks_per_tres = NO_VAL16;
+    desc.bitflags &= !abi::RECOUNT_FLAGS;
 }
 
 /// Takes back what [`amend`] wrote into `desc` for another job.
@@ -80,7 +84,7 @@ fn completed(update: &Update, job: &Job, changed: Fields) -> (Fields, Job) {
     if !sent.is_disjoint(Field::CpusPerNode | Field::Tasks) && job.min_cpus.is_some() {
         fields |= Field::MinCpus;
     }
-    // From 23.02 Slurm works out the tasks again from a ratio, up to 24.11 even on a mere release.
+    // From 23.02 Slurm works out the tasks again from a ratio, in some releases on any update.
     if job.tasks.is_some() && job.tasks_per_gpu.or(job.tasks_per_node).is_some() {
         fields |= Field::Tasks;
     }

@@ -1,6 +1,7 @@
 //! A job's request as Slurm holds it: read into a [`Job`], and written back.
 
 mod amend;
+mod copy;
 #[cfg(test)]
 mod corpus;
 mod options;
@@ -19,14 +20,6 @@ pub use queued::listed;
 
 use super::{release, sys};
 use crate::job::{Field, Fields, Job, Keeps, Submission, Update};
-
-const KEEPS: Keeps = if release::UPDATES_KEEP_OTHER_TYPES {
-    Keeps::OtherModels
-} else if release::UPDATES_KEEP_LAST_GRES {
-    Keeps::AllIfNoGres
-} else {
-    Keeps::Nothing
-};
 
 /// A new job. It is not marked as privileged.
 ///
@@ -69,22 +62,75 @@ fn whole_job_is_interactive(component: u32, lacks_script: bool) -> bool {
     INTERACTIVE.get()
 }
 
-/// A queued job as `desc` would leave it. It is not marked as privileged.
+/// The fields that an update names.
+///
+/// # Safety
+/// The strings of `desc` come from Slurm's allocator.
+pub unsafe fn fields_set(desc: &mut sys::job_desc_msg_t) -> Fields {
+    // SAFETY: the caller's contract.
+    unsafe { change(desc) }.1
+}
+
+/// A queued job as `desc` would leave it, and whether all of it could be read. It is not marked as privileged.
 ///
 /// # Safety
 /// As for [`write_back`]; `record` is the job that slurmctld passed to `job_modify`, during that call.
-pub unsafe fn update(desc: &mut sys::job_desc_msg_t, record: *mut c_void) -> Submission {
+pub unsafe fn update(desc: &mut sys::job_desc_msg_t, record: *mut c_void) -> (Submission, bool) {
     // SAFETY: the caller's contract.
-    let (mut update, change) = unsafe {
+    let (change, (update, is_whole)) = unsafe { (change(desc), queued::read(record, desc)) };
+    (updated(update, desc, change), is_whole)
+}
+
+/// Like [`update`], without a copy of the job. It is good enough for a record, but not to judge by.
+///
+/// # Safety
+/// As for [`update`].
+pub unsafe fn listed_update(desc: &mut sys::job_desc_msg_t, record: *mut c_void) -> Submission {
+    // SAFETY: the caller's contract.
+    let (change, update) = unsafe { (change(desc), queued::describe(record)) };
+    updated(update.unwrap_or_default(), desc, change)
+}
+
+/// Keeps an update that names no field, such as a hold or a release, from changing the job's size.
+///
+/// # Safety
+/// As for [`update`].
+pub unsafe fn prevent_recount(desc: &mut sys::job_desc_msg_t, record: *mut c_void) {
+    amend::drop_recounts(desc);
+    // SAFETY: the caller's contract.
+    unsafe {
+        if release::ANY_UPDATE_RECOUNTS_TASKS && queued::waits_with_task_ratio(record) {
+            let (unchanged, _) = update(desc, record);
+            write_back(desc, &unchanged, &unchanged.job, Fields::empty());
+        }
+    }
+}
+
+/// What the sender of an update asks for, and the fields that it names.
+///
+/// # Safety
+/// The strings of `desc` come from Slurm's allocator.
+unsafe fn change(desc: &mut sys::job_desc_msg_t) -> (Job, Fields) {
+    // SAFETY: the caller's contract.
+    let change = unsafe {
         amend::restore(desc);
-        (queued::read(record, desc), read::job(desc))
+        read::job(desc)
     };
     let named: Fields = Fields::all().iter().filter(|&field| change.has(field)).collect();
     // Slurm does not store a new task ratio, and `write_back` keeps it from using one.
-    update.sets = (named | read::strings_given(desc)) - Field::TasksPerGpu;
-    (update.hazards, update.keeps) = (read::hazards(desc) | update.hazards, KEEPS);
-    let job = merged(&update, &change);
-    Submission { job, update: Some(Box::new(update)), privileged: false }
+    (change, (named | read::strings_given(desc)) - Field::TasksPerGpu)
+}
+
+fn updated(update: Update, desc: &mut sys::job_desc_msg_t, (change, sets): (Job, Fields)) -> Submission {
+    let keeps = if release::UPDATES_KEEP_OTHER_TYPES {
+        Keeps::OtherModels
+    } else if release::updates_keep_last_gres() {
+        Keeps::AllIfNoGres
+    } else {
+        Keeps::Nothing
+    };
+    let update = Update { sets, keeps, hazards: read::hazards(desc) | update.hazards, ..update };
+    Submission { job: merged(&update, &change), update: Some(Box::new(update)), privileged: false }
 }
 
 fn merged(Update { old, sets, .. }: &Update, change: &Job) -> Job {

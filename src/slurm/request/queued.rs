@@ -1,41 +1,80 @@
 //! Reads a queued job, through the public structs that slurmctld can fill from its record.
 
 use std::ffi::c_void;
-use std::ptr::{NonNull, from_mut, null_mut};
 
-use super::read::{self, CPUS_SET, NO_VAL, NO_VAL16};
+use super::copy::with_copy;
+use super::read::{self, CPUS_SET, NO_VAL};
 use crate::cluster::Text;
 use crate::gres;
 use crate::job::{Field, Job, Update, UpdateHazard, UpdateHazards};
 use crate::slurm::release::abi;
 use crate::slurm::{sys, text, unpack};
 
-/// The job as it stands, before `change`.
+/// The job as it stands, before `change`, and whether all of it could be read.
 ///
 /// # Safety
 /// `record` is the job that slurmctld passed to `job_modify`, during that call.
-pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> Update {
-    // SAFETY: the caller's contract. slurmctld holds the job's write lock, and the copy is ours.
+pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> (Update, bool) {
+    // SAFETY: the caller's contract. slurmctld holds the job's write lock.
     unsafe {
-        let copy = NonNull::new(sys::copy_job_record_to_job_desc(record));
-        let copy = copy.expect("slurmctld made no copy of the job").as_mut();
-        let mut old = read::job(copy);
-        old.component = None;
-        if unpack::queued_job(record, |info| complete(&mut old, info)).is_none() {
-            old.tasks_per_gpu = read::small_count(tasks_per_gpu(record));
-        }
-        mark_defaults(&mut old, copy);
-        let job_id = abi::job_id(copy);
-        let placed = copy.task_dist & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_ARBITRARY;
-        let hazards = if placed && change.min_nodes != NO_VAL {
-            UpdateHazard::Size.into()
-        } else {
-            UpdateHazards::empty()
-        };
-        free(copy);
-        let pending = sys::job_alloc_info_ptr(0, record) == sys::ESLURM_JOB_PENDING as i32;
-        Update { job_id, old, pending, hazards, ..Update::default() }
+        with_copy(record, |copy| {
+            let mut old = read::job(copy);
+            old.component = None;
+            let is_whole = unpack::queued_job(record, |info| complete(&mut old, info)).is_some();
+            mark_defaults(&mut old, copy);
+            let placed = copy.task_dist & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_ARBITRARY;
+            let hazards = if placed && change.min_nodes != NO_VAL {
+                UpdateHazard::Size.into()
+            } else {
+                UpdateHazards::empty()
+            };
+            let (job_id, pending) = (abi::job_id(copy), is_pending(record));
+            (Update { job_id, old, pending, hazards, ..Update::default() }, is_whole)
+        })
     }
+}
+
+/// The job as the queue lists it, with Slurm's guesses for some sizes that were not given.
+///
+/// # Safety
+/// As for [`read`].
+pub unsafe fn describe(record: *mut c_void) -> Option<Update> {
+    // SAFETY: the caller's contract. `desc` only borrows the strings, and is not freed.
+    unsafe {
+        let pending = is_pending(record);
+        unpack::queued_job(record, |info| {
+            let mut desc = size(info);
+            (desc.name, desc.comment, desc.work_dir) = (info.name, info.comment, info.work_dir);
+            (desc.account, desc.qos, desc.wckey) = (info.account, info.qos, info.wckey);
+            (desc.prefer, desc.dependency, desc.licenses) = (info.prefer, info.dependency, info.licenses);
+            (desc.time_min, desc.nice, desc.requeue) = (info.time_min, info.nice, info.requeue);
+            (desc.contiguous, desc.core_spec) = (info.contiguous, info.core_spec);
+            desc.ntasks_per_socket = info.ntasks_per_socket;
+            let mut old = from_listing(&desc);
+            old.interactive = info.batch_flag == 0;
+            complete(&mut old, info);
+            Update { job_id: info.job_id, old, pending, ..Update::default() }
+        })
+    }
+}
+
+/// Whether the job is pending, and has tasks per node or per GPU.
+///
+/// # Safety
+/// As for [`read`].
+pub unsafe fn waits_with_task_ratio(record: *mut c_void) -> bool {
+    let has_ratio = |info: &sys::slurm_job_info_t| {
+        read::small_count(info.ntasks_per_node).or(read::small_count(info.ntasks_per_tres)).is_some()
+    };
+    // SAFETY: the caller's contract.
+    unsafe { is_pending(record) && unpack::queued_job(record, has_ratio) != Some(false) }
+}
+
+/// # Safety
+/// As for [`read`].
+unsafe fn is_pending(record: *mut c_void) -> bool {
+    // SAFETY: the caller's contract.
+    unsafe { sys::job_alloc_info_ptr(0, record) == sys::ESLURM_JOB_PENDING as i32 }
 }
 
 /// Adds what the copy lacks. The listing cannot replace it, since it shows guesses for sizes not given.
@@ -52,33 +91,6 @@ unsafe fn complete(job: &mut Job, info: &sys::slurm_job_info_t) {
     // Of a list, the copy has only the first.
     if let Some(list) = qos.filter(|qos| qos.contains(',')) {
         job.qos = Some(list.to_ascii_lowercase().into());
-    }
-}
-
-/// `--ntasks-per-gpu` from the answer for salloc. A last resort: from 23.02 slurmctld asks the name
-/// service for that answer, and would hang with it under its locks.
-unsafe fn tasks_per_gpu(record: *mut c_void) -> u16 {
-    // SAFETY: `record` is a job that slurmctld has locked, and the answer is ours.
-    unsafe {
-        let answer = sys::build_alloc_msg(record, 0, null_mut());
-        let Some(answer) = answer.as_mut() else { return NO_VAL16 };
-        // For a job from another cluster, this points at slurmctld's own record.
-        answer.working_cluster_rec = null_mut();
-        let ratio = answer.ntasks_per_tres;
-        sys::slurm_free_resource_allocation_response_msg(answer);
-        ratio
-    }
-}
-
-unsafe fn free(copy: &mut sys::job_desc_msg_t) {
-    // SAFETY: the copy is ours. Its environment is one block, which the first string points to.
-    unsafe {
-        if !copy.environment.is_null() {
-            sys::slurm_xfree(copy.environment.cast());
-            sys::slurm_xfree(from_mut(&mut copy.environment).cast());
-        }
-        copy.env_size = 0;
-        sys::slurm_free_job_desc_msg(copy);
     }
 }
 
@@ -110,7 +122,16 @@ fn mark_defaults(job: &mut Job, copy: &sys::job_desc_msg_t) {
 /// # Safety
 /// Slurm unpacked `info`.
 pub unsafe fn listed(info: &sys::slurm_job_info_t) -> Job {
-    // SAFETY: the caller's contract. `desc` only borrows the strings, and is not freed.
+    // SAFETY: the caller's contract.
+    unsafe { from_listing(&size(info)) }
+}
+
+/// A request that borrows the strings of `info`, and must not be freed.
+///
+/// # Safety
+/// Slurm unpacked `info`.
+unsafe fn size(info: &sys::slurm_job_info_t) -> sys::job_desc_msg_t {
+    // SAFETY: the caller's contract.
     unsafe {
         // `num_nodes` is only slurmctld's guess.
         let totals = text::read(info.tres_req_str).unwrap_or_default();
@@ -129,10 +150,17 @@ pub unsafe fn listed(info: &sys::slurm_job_info_t) -> Job {
         (desc.cpus_per_task, desc.pn_min_cpus) = (info.cpus_per_task, info.pn_min_cpus);
         (desc.sockets_per_node, desc.shared) = (info.sockets_per_node, info.shared);
         (desc.pn_min_memory, desc.time_limit) = (info.pn_min_memory, info.time_limit);
-        let mut job = read::job(&desc);
-        mark_defaults(&mut job, &desc);
-        // A job without a task count is listed with a task a node.
-        job.tasks = job.tasks.filter(|_| job.tasks != job.min_nodes || info.bitflags & read::NTASKS_SET != 0);
-        job
+        desc
     }
+}
+
+/// # Safety
+/// Each string of `desc` is null or ends in NUL.
+unsafe fn from_listing(desc: &sys::job_desc_msg_t) -> Job {
+    // SAFETY: the caller's contract.
+    let mut job = unsafe { read::job(desc) };
+    mark_defaults(&mut job, desc);
+    // A job without a task count is listed with a task a node.
+    job.tasks = job.tasks.filter(|_| job.tasks != job.min_nodes || desc.bitflags & read::NTASKS_SET != 0);
+    job
 }

@@ -1,0 +1,76 @@
+//! Decides on one request, and carries the decision out.
+
+use std::time::Duration;
+
+use super::cluster;
+use super::entry::Entry;
+use super::freshness::now;
+use super::owner::LiveOwner;
+use super::shared::Controller;
+use crate::job::Submission;
+use crate::policy::{self, Code, Decision, Mode, OnError, Outcome, Policy};
+use crate::slurm::ctld::Call;
+use crate::slurm::log::guard;
+
+/// The outcome for a job that could not be judged.
+pub const FAILED: Outcome = Outcome::Reject(Code::Access);
+
+/// `time` is when the hook was called.
+pub fn decide(
+    controller: &'static Controller,
+    call: &Call,
+    submission: Submission,
+    time: Duration,
+) -> Box<Entry> {
+    let mut state = controller.state.load_full();
+    if state.freshness.is_stale(submission.job.reservation.is_some(), time) {
+        state = cluster::rebuild(&controller.state, call, &submission.job);
+    }
+    let owner = LiveOwner::new(submission.job.uid, &controller.users);
+    let cluster = state.cluster.as_ref().map(|known| &known.cluster);
+    let decision = guard("a rule", || policy::decide(&state.policy, cluster, &submission, &owner))
+        .unwrap_or_else(|| failure(&state.policy).unwrap_or_default());
+    let sender = call.sender;
+    Box::new(Entry {
+        time,
+        took: Duration::ZERO,
+        sender,
+        state,
+        submission,
+        owner,
+        decision,
+        other_tasks: None,
+    })
+}
+
+/// Rewrites the request that `submission` was read from.
+pub fn carry_out(call: &mut Call, submission: &Submission, decision: &Decision, policy: &Policy) {
+    // Slurm applies some updates by halves. Where a site's rules count, the job must become the one judged.
+    let must_complete = submission.update.is_some() && policy.enforces_site_rules();
+    if decision.outcome == Outcome::Accept && (decision.rewritten.is_some() || must_complete) {
+        call.rewrite(submission, decision.rewritten.as_deref().unwrap_or(&submission.job), decision.changed);
+    }
+    if !decision.message.is_empty() {
+        call.add_message(&decision.message);
+    }
+}
+
+/// Leaves the entry to the writer, and returns its outcome.
+pub fn record(controller: &Controller, mut entry: Box<Entry>) -> Outcome {
+    let outcome = entry.decision.outcome;
+    entry.took = now().saturating_sub(entry.time);
+    controller.queue.push(entry);
+    outcome
+}
+
+/// The refusal of a job that could not be judged, unless the policy lets such jobs pass.
+pub fn failure(policy: &Policy) -> Option<Decision> {
+    let enforces = policy.settings.mode == Mode::Enforce || policy.enforces_site_rules();
+    let message = "gresgate: job refused: gresgate failed on this request, by an error of its own\n\
+                   help: tell your administrator, who will find the cause in slurmctld's log";
+    (enforces && policy.settings.on_error != OnError::Accept).then(|| Decision {
+        outcome: FAILED,
+        message: message.into(),
+        ..Decision::default()
+    })
+}
