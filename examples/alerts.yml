@@ -11,6 +11,33 @@ groups:
           summary: "{{ $labels.node }} lacks {{ $value }} of its {{ $labels.type }} GPUs"
           description: "Slurm still offers them. `gresgate audit` names the cards and the jobs."
 
+      - alert: GresgateGpuUnhealthy
+        expr: gresgate_gpus_unhealthy > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.node }} has {{ $value }} unhealthy {{ $labels.type }} GPUs"
+          description: "`gresgate nodes` gives the cause and the remedy, and `gresgate audit` the jobs that were hit."
+
+      - alert: GresgateGpuUnverified
+        expr: gresgate_gpus_unverified > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.node }} cannot check {{ $value }} of its {{ $labels.type }} GPUs"
+          description: "The driver may hang or may not be loaded. `gresgate health` on the node says why."
+
+      - alert: GresgateGpuWarning
+        expr: gresgate_gpus_with_warnings > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.node }} has a lasting warning on {{ $value }} {{ $labels.type }} GPUs"
+          description: "Jobs still run on them, perhaps slowly. `gresgate nodes` shows the warning."
+
       - alert: GresgatePolicyStale
         expr: gresgate_policy_stale == 1
         for: 5m

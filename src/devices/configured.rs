@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, UNTYPED, count};
+use super::report::{Counts, UNTYPED, count};
 use crate::conf::gres::{self, MAX_DEVICES, MAX_NODE_FILES, link_position};
 use crate::conf::{self, Conf};
 
@@ -10,7 +10,8 @@ use crate::conf::{self, Conf};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     /// Slurm's `Type`.
-    pub model: Option<String>,
+    #[serde(rename = "model")]
+    pub kind: Option<String>,
     /// None where Slurm has tied it to no device.
     pub files: Vec<String>,
     /// Its own place in `Links`.
@@ -20,7 +21,7 @@ pub struct Slot {
     pub bus: Option<String>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize)]
 pub struct Configured {
     /// In the order of `Gres=`, then of gres.conf.
     pub slots: Vec<Slot>,
@@ -53,16 +54,16 @@ impl Configured {
         }
         let (types, shared) = types(gres)?;
         let mut slots = Vec::new();
-        for (model, count) in types {
+        for (kind, count) in types {
             let fits = |offer: Option<&str>| {
-                model.is_none_or(|model| offer.is_some_and(|offer| offer.eq_ignore_ascii_case(model)))
+                kind.is_none_or(|kind| offer.is_some_and(|offer| offer.eq_ignore_ascii_case(kind)))
             };
             let mut taken = offered.extract_if(.., |(resource, _)| fits(resource.gpu_type()));
             slots.extend((0..count).map(|_| {
                 let (resource, files) = taken.next().unzip();
                 let order = resource.and_then(|resource| link_position(resource.links()?));
                 Slot {
-                    model: model.map(String::from),
+                    kind: kind.map(String::from),
                     files: files.unwrap_or_default(),
                     order,
                     ..Slot::default()
@@ -73,7 +74,7 @@ impl Configured {
     }
 
     pub fn counts(&self) -> Counts {
-        count(self.slots.iter().map(|slot| slot.model.as_deref().unwrap_or(UNTYPED)))
+        count(self.slots.iter().map(|slot| slot.kind.as_deref().unwrap_or(UNTYPED)))
     }
 }
 
@@ -97,7 +98,7 @@ fn types(gres: &str) -> Result<(Types<'_>, bool), Error> {
         if total > MAX_DEVICES as u64 {
             return Err(Error::TooMany(gres.into()));
         }
-        match types.iter_mut().find(|(model, _)| *model == item.model) {
+        match types.iter_mut().find(|(kind, _)| *kind == item.model) {
             Some((_, count)) => *count += item.count,
             None => types.push((item.model, item.count)),
         }

@@ -1,40 +1,20 @@
 //! The hardware that was found, and how.
 
-use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::device::{Device, Health, Source};
 use super::names::{self, Driver};
-use super::{fake, pci};
+use super::verdict::Problem;
+use super::{drm, fake, pci};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    FakeGpus,
-    Nvml,
-    Procfs,
-    Sysfs,
-}
-
-/// A GPU or a MIG slice.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Device {
-    pub source: Source,
-    /// The product's name. `None` where the source does not give it.
-    pub model: Option<String>,
-    /// Vendor and device, such as `8086:0bd5`, to show where there is no name.
-    pub pci_id: Option<String>,
-    pub uuid: Option<String>,
-    pub bus: Option<String>,
-    pub files: Vec<String>,
-    /// Its place when Slurm detects it. Those without one come last.
-    pub order: Option<usize>,
-    /// Directories of procfs and sysfs that last as long as the device does.
-    pub witnesses: Vec<PathBuf>,
-}
+/// Why a process inside a job cannot speak for a card that it does not see.
+pub const CONFINED: &str = "this runs inside a job, and sees only the job's cards";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Detection {
     /// The directory that holds `dev`, `proc` and `sys`.
     pub root: PathBuf,
@@ -45,6 +25,14 @@ pub struct Detection {
     /// Why others did not.
     pub failures: Vec<String>,
     pub devices: Vec<Device>,
+    /// NVML is installed and did not answer. That bears on every NVIDIA card.
+    pub nvml_problem: Option<Problem>,
+    /// NVML gave no answer in time, so it may have given Slurm one.
+    pub nvml_timed_out: bool,
+    /// What is wrong with each NVIDIA card whose device file no source could name.
+    pub unidentified: Vec<Problem>,
+    /// A job's cgroup may hide cards from this process.
+    pub confined: bool,
 }
 
 impl Detection {
@@ -70,59 +58,88 @@ impl Detection {
         }
     }
 
+    /// Whether NVML is installed, working or not.
+    pub fn has_nvml(&self) -> bool {
+        self.nvml_problem.is_some() || self.sources.contains(&Source::Nvml)
+    }
+
+    /// Takes a later detection of the same node. What that could not see stays as it was last seen,
+    /// so that a failing driver neither clears a faulty card nor takes its name away.
+    pub fn update(&mut self, mut later: Self) {
+        if self.has_nvml() && !later.has_nvml() {
+            let gone = || Problem::unverified("NVML: its library is no longer there");
+            let problem = self.nvml_problem.clone().unwrap_or_else(gone);
+            later.failures.push(problem.cause.clone());
+            later.nvml_problem = Some(problem);
+        }
+        if later.nvml_problem.is_some() && self.sources.contains(&Source::Nvml) {
+            later.sources.retain(|source| !source.is_nvidia());
+            later.sources.insert(0, Source::Nvml);
+            later.devices.retain(|device| !device.source.is_nvidia());
+            later.devices.splice(..0, self.devices.iter().filter(|old| old.source.is_nvidia()).cloned());
+            later.unidentified.clone_from(&self.unidentified);
+        } else {
+            later.devices = by_card(&later.devices).flat_map(|card| self.successor(card)).collect();
+        }
+        *self = later;
+    }
+
+    /// Takes a later reading of the card at `bus`.
+    pub fn update_health(&mut self, bus: &str, health: &Health) {
+        let devices = self.devices.iter_mut().filter(|device| device.bus.as_deref() == Some(bus));
+        devices.for_each(|device| device.health = device.health.followed_by(health));
+    }
+
+    /// The devices of one card, given what a later look found of it.
+    fn successor(&self, later: &[Device]) -> Vec<Device> {
+        let new = &later[0];
+        let old = by_card(&self.devices).find(|card| new.bus.is_some() && card[0].bus == new.bus);
+        let Some(old) = old else { return later.to_vec() };
+        let mut devices = if new.unopened { old } else { later }.to_vec();
+        for device in &mut devices {
+            device.unopened = new.unopened;
+            device.health = old[0].health.followed_by(&new.health);
+        }
+        devices
+    }
+
     /// The source that would list a GPU with these files, if the node had it.
     pub(super) fn authority(&self, files: &[String]) -> Option<Source> {
         let named = files.iter().find_map(|file| names::kernel_name(file));
         self.sources.iter().copied().find(|source| match (source, &named) {
             (Source::FakeGpus, _) | (Source::Nvml | Source::Procfs, Some((Driver::Nvidia, _))) => true,
-            // A DRM device that we did not list is another vendor's, or a partition of a card.
-            (Source::Sysfs, Some((Driver::Drm, name))) => {
-                !self.root.join("sys/class/drm").join(name).exists()
-            }
+            (Source::Sysfs, Some((Driver::Drm, name))) => !drm::is_of_unknown_driver(&self.root, name),
             _ => false,
         })
     }
 
     /// Why `device` is no longer usable, by a look that asks no driver.
-    pub(super) fn loss(&self, device: &Device) -> Option<String> {
+    pub fn loss(&self, device: &Device) -> Option<Problem> {
         if device.bus.as_ref().is_some_and(|bus| pci::has_fallen(&pci::directory(&self.root, bus))) {
-            return Some("it has fallen off the bus (its PCI revision reads ff)".into());
+            return Some(Problem::missing(pci::FALLEN));
         }
         let gone = device.witnesses.iter().find(|directory| !directory.exists())?;
-        Some(format!("{} is gone", gone.display()))
-    }
-}
-
-impl Device {
-    pub(super) fn new(source: Source, files: Vec<String>) -> Self {
-        let witnesses = Vec::new();
-        Self { source, model: None, pci_id: None, uuid: None, bus: None, files, order: None, witnesses }
+        Some(Problem::missing(format!("{} is gone", gone.display())))
     }
 
-    /// Adds `directory` to the witnesses, if it is there now.
-    pub(super) fn witness(&mut self, directory: PathBuf) {
-        self.witnesses.extend(Some(directory).filter(|directory| directory.exists()));
-    }
-
-    /// Whether gres.conf means this device by `files`. Only the driver's names count, so neither
-    /// the order of the cards nor the directory of the files matters.
-    pub(super) fn has_files(&self, files: &[String]) -> bool {
-        if self.source == Source::FakeGpus {
-            return self.files.iter().map(Path::new).eq(files.iter().map(Path::new));
-        }
-        let mut wanted = files.iter().filter_map(|file| names::kernel_name(file)).peekable();
-        wanted.peek().is_some()
-            && wanted.all(|(_, name)| self.files.iter().any(|own| Path::new(own).ends_with(&name)))
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::FakeGpus => "fake_gpus.conf",
-            Self::Nvml => "NVML",
-            Self::Procfs => "procfs",
-            Self::Sysfs => "sysfs",
+    /// The first of `files` that is not there, with the error.
+    pub(super) fn absent_file<'a>(&self, files: &'a [String]) -> Option<(&'a str, std::io::Error)> {
+        files.iter().find_map(|file| {
+            let error = Path::new(file).metadata().err()?;
+            let excused = error.kind() == ErrorKind::NotFound && self.is_in_copy(Path::new(file));
+            (!excused).then_some((file.as_str(), error))
         })
     }
+
+    /// Whether a copy of another machine's directories has `file`, or has no `dev` to tell by.
+    fn is_in_copy(&self, file: &Path) -> bool {
+        let dev = self.root.join("dev");
+        let name = file.strip_prefix(&dev).or_else(|_| file.strip_prefix("/dev"));
+        self.fake.is_none() && name.is_ok_and(|name| !dev.exists() || dev.join(name).exists())
+    }
+}
+
+/// The devices of one card are always neighbours.
+fn by_card(devices: &[Device]) -> impl Iterator<Item = &[Device]> {
+    devices.chunk_by(|a, b| a.bus.is_some() && a.bus == b.bus)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Device, Source};
+use super::device::{Device, Source};
 use crate::conf::gres::{MAX_DEVICES, link_position};
 use crate::conf::{MAX_BYTES, encoding_error, load_file};
 

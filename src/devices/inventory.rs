@@ -1,12 +1,19 @@
 //! A node's GPUs in the order that Slurm numbers them.
 
-use std::cmp::Reverse;
+use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{self, natural, type_fits};
-use super::{Configured, Detection, Device, Slot, Source};
+use super::configured::{Configured, Slot};
+use super::detection::Detection;
+use super::device::Device;
+use super::history::History;
+use super::matching::match_slots;
+use super::names;
+use super::numbering::{GpuPlugins, Method};
+use super::report::{UNTYPED, count};
+use super::xid::{KernelLog, Xids};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inventory {
@@ -15,20 +22,28 @@ pub struct Inventory {
     pub detection: Detection,
     /// Slurm's `AutoDetect` for this node.
     pub auto_detect: Option<String>,
+    /// What that comes to here.
+    pub method: Option<Method>,
     /// See [`Configured::shared`].
     pub shared: bool,
     /// Why the node's configuration could not be read.
     pub fault: Option<String>,
+    #[serde(default)]
+    pub history: History,
 }
 
 impl Inventory {
-    pub fn new(configured: Configured, detection: Detection) -> Self {
-        let Configured { slots, auto_detect, shared } = configured;
-        let mut inventory = Self { slots, detection, auto_detect, shared, fault: None };
-        if inventory.detection.sources.iter().any(|&source| inventory.slurm_sees(source)) {
-            inventory.merge_as_slurm_does();
-        }
-        inventory
+    pub fn new(configured: Configured, detection: Detection, plugins: &GpuPlugins) -> Self {
+        let Configured { mut slots, auto_detect, shared } = configured;
+        let needs_detection = slots.iter().any(|slot| slot.files.is_empty());
+        let method = Method::of(auto_detect.as_deref(), plugins, needs_detection, &detection);
+        method.inspect(|method| method.number(&mut slots, &detection));
+        Self { slots, detection, auto_detect, method, shared, ..Self::default() }
+    }
+
+    /// The hardware, with no configuration to set it against.
+    pub fn unconfigured(detection: Detection) -> Self {
+        Self { detection, ..Self::default() }
     }
 
     /// An inventory that knows nothing, and why.
@@ -36,53 +51,68 @@ impl Inventory {
         Self { fault: Some(cause), ..Self::default() }
     }
 
-    /// Whether Slurm's own detection finds the devices that `source` does.
-    pub(super) fn slurm_sees(&self, source: Source) -> bool {
-        let methods: &[&str] = match source {
-            Source::FakeGpus => return true,
-            Source::Nvml | Source::Procfs => &["nvml", "nvidia", "full"],
-            Source::Sysfs => &["rsmi", "oneapi", "full"],
+    /// The `Gres=` that a slurmd writes for itself from the GPUs that it detects.
+    pub fn detected_gres(auto_detect: Option<&str>, detection: &Detection, plugins: &GpuPlugins) -> String {
+        let method = Method::of(auto_detect.or(Some("full")), plugins, false, detection);
+        let is_detected = |device: &&Device| method.is_some_and(|method| method.detects(device, detection));
+        let detected = detection.devices.iter().filter(is_detected);
+        let counts = count(detected.map(|device| device.model.as_deref().unwrap_or(UNTYPED)));
+        let item = |(kind, count): (&String, _)| match kind.as_str() {
+            UNTYPED => format!("gpu:{count}"),
+            _ => format!("gpu:{kind}:{count}"),
         };
-        self.auto_detect.as_ref().is_some_and(|method| methods.contains(&method.as_str()))
+        counts.iter().map(item).collect::<Vec<_>>().join(",")
     }
 
-    /// With detection, Slurm fills slots that have no file, then sorts by bus order and by file.
-    fn merge_as_slurm_does(&mut self) {
-        let seen = self.detection.devices.iter().filter(|device| self.slurm_sees(device.source));
-        let seen: Vec<_> = seen.collect();
-        // AutoDetect=nvidia reads procfs and learns no order.
-        let ordered = self.detection.fake.is_some() || self.auto_detect.as_deref() != Some("nvidia");
-        let claims = claim(&self.slots, &seen);
-        for (slot, device) in self.slots.iter_mut().zip(claims) {
-            let Some(device) = device.map(|index| seen[index]) else { continue };
-            if type_fits(slot.model.as_deref(), device.model.as_deref()) {
-                slot.order = device.order.filter(|_| ordered);
-            }
-            if slot.files.is_empty() {
-                // Of a DRM card's two nodes, Slurm takes the render node.
-                let skipped = if device.source == Source::Sysfs { device.files.len() - 1 } else { 0 };
-                slot.files = device.files[skipped..].to_vec();
+    /// For each slot, the place of its device in the detection.
+    pub(super) fn matches(&self) -> Vec<Option<usize>> {
+        match_slots(&self.slots, &self.detection, self.method)
+    }
+
+    /// The device of each slot.
+    pub fn devices(&self) -> Vec<Option<&Device>> {
+        self.matches().into_iter().map(|index| Some(&self.detection.devices[index?])).collect()
+    }
+
+    /// Brings the node's Xids up to date, if it has an NVIDIA card.
+    pub fn read_kernel_log(&mut self, fatal_xids: &[u32]) -> io::Result<()> {
+        if fatal_xids.is_empty() {
+            self.history.xids = Xids::default();
+        } else if self.detection.devices.iter().any(|device| device.source.is_nvidia()) {
+            self.history.xids.update(&KernelLog::read(&self.detection.root)?, fatal_xids);
+        }
+        Ok(())
+    }
+
+    /// Keeps only the processes that no job accounts for: those on a whole, unshared card whose slot
+    /// `is_idle`.
+    pub fn keep_leftover_processes(&mut self, is_idle: impl Fn(&Slot, usize) -> bool) {
+        let matches = self.matches();
+        for (index, device) in self.detection.devices.iter_mut().enumerate() {
+            let position = matches.iter().position(|&matched| matched == Some(index));
+            let is_idle = position.is_some_and(|position| is_idle(&self.slots[position], position));
+            if self.shared || device.is_slice() || !is_idle {
+                device.health.processes.clear();
             }
         }
-        self.slots.sort_by_cached_key(|slot| {
-            (slot.files.is_empty(), slot.order.unwrap_or(usize::MAX), natural(&slot.files))
-        });
     }
 
     /// Notes which card is in each slot. A slot without one takes the name of a card that `earlier`
     /// knew and that is gone: after a reboot the minors close up, so the file may have been another's.
     pub fn remember(&mut self, earlier: &[Slot]) {
-        let devices: Vec<_> = self.detection.devices.iter().collect();
-        let claims = claim(&self.slots, &devices);
+        let (matches, devices) = (self.matches(), &self.detection.devices);
         let is_gone = |slot: &&Slot| match (&slot.uuid, &slot.bus) {
             (None, None) => false,
             (None, bus) => devices.iter().all(|device| device.bus != *bus),
             (uuid, _) => devices.iter().all(|device| device.uuid != *uuid),
         };
         let mut gone: Vec<_> = earlier.iter().filter(is_gone).collect();
-        for (slot, device) in self.slots.iter_mut().zip(claims) {
-            if let Some(device) = device.map(|index| devices[index]) {
-                (slot.uuid, slot.bus) = (device.uuid.clone(), device.bus.clone());
+        for (slot, matched) in self.slots.iter_mut().zip(matches) {
+            if let Some(device) = matched.map(|index| &devices[index]) {
+                let was_here = earlier.iter().find(|was| was.bus.is_some() && was.bus == device.bus);
+                // A card that fails to start does not give its UUID.
+                slot.uuid = device.uuid.clone().or_else(|| was_here?.uuid.clone());
+                slot.bus.clone_from(&device.bus);
             } else if let Some(index) = likeliest(&gone, slot) {
                 let was = gone.remove(index);
                 (slot.uuid, slot.bus) = (was.uuid.clone(), was.bus.clone());
@@ -95,7 +125,7 @@ impl Inventory {
     pub fn environment_suffices(&self) -> bool {
         !self.shared
             && !self.slots.is_empty()
-            && self.slots.iter().all(|slot| slot.model == self.slots[0].model)
+            && self.slots.iter().all(|slot| slot.kind == self.slots[0].kind)
     }
 
     /// Whether Slurm may leave GPUs out of a job's environment, as it does those that have no
@@ -125,32 +155,5 @@ impl Inventory {
 
 fn likeliest(gone: &[&Slot], slot: &Slot) -> Option<usize> {
     let same_file = gone.iter().position(|was| !slot.files.is_empty() && was.files == slot.files);
-    same_file.or_else(|| gone.iter().position(|was| was.model == slot.model))
-}
-
-/// For each slot, its device. A slot with files takes the device that has them. The others choose
-/// by type, the longest type first, so that `a100` leaves an `a100_80gb` to the slot that names it.
-pub(super) fn claim(slots: &[Slot], devices: &[&Device]) -> Vec<Option<usize>> {
-    let mut free: Vec<_> = (0..devices.len()).collect();
-    free.sort_by_cached_key(|&index| natural(&devices[index].files));
-    let mut turns: Vec<_> = (0..slots.len()).collect();
-    turns.sort_by_key(|&turn| {
-        (slots[turn].files.is_empty(), Reverse(slots[turn].model.as_ref().map(String::len)))
-    });
-    let mut claims = vec![None; slots.len()];
-    for turn in turns {
-        let slot = &slots[turn];
-        let free_devices = || free.iter().map(|&index| devices[index]).enumerate();
-        let chosen = if slot.files.is_empty() {
-            let fitting = free_devices()
-                .filter(|(_, device)| type_fits(slot.model.as_deref(), device.model.as_deref()));
-            // For a typed slot Slurm tries the longest name first.
-            let name = |device: &'_ Device| device.model.clone().filter(|_| slot.model.is_some());
-            fitting.min_by_key(|(_, device)| (Reverse(name(device).map(|name| name.len())), name(device)))
-        } else {
-            free_devices().find(|(_, device)| device.has_files(&slot.files))
-        };
-        claims[turn] = chosen.map(|(place, _)| place).map(|place| free.remove(place));
-    }
-    claims
+    same_file.or_else(|| gone.iter().position(|was| was.kind == slot.kind))
 }

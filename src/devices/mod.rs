@@ -1,23 +1,35 @@
 //! The GPUs that a node has, against those configured or granted.
 //!
 //! A [`Detection`] lists the hardware, and [`Configured`] what Slurm was told. An [`Inventory`]
-//! holds both, with the GPUs in the order that Slurm numbers them, and judges them into a [`Report`].
+//! holds both, with the GPUs in the order that Slurm numbers them. Checking it gives a [`Report`].
 
+mod check;
 mod configured;
 mod detection;
-mod drm;
+mod device;
+pub mod drm;
 pub mod fake;
+mod history;
 mod inventory;
-mod judge;
+pub mod label;
+mod matching;
 mod names;
+mod numbering;
 pub mod nvidia;
+pub mod nvidia_health;
+pub mod nvidia_procfs;
 mod pci;
 mod report;
 #[cfg(test)]
 mod tests;
+mod verdict;
+pub mod xid;
 
 pub use configured::{Configured, Slot, is_share};
-pub use detection::{Detection, Device, Source};
-pub use drm::detect as detect_drm;
+pub use detection::Detection;
+pub use device::{Device, Health, Source};
 pub use inventory::Inventory;
-pub use report::{Counts, Gpu, Report, UNTYPED, Verdict, count, spell};
+pub use label::TypeCheck;
+pub use numbering::GpuPlugins;
+pub use report::{Counts, Gpu, Report, UNTYPED, count, spell};
+pub use verdict::{Problem, Verdict};

@@ -1,4 +1,4 @@
-//! How models and device files are named, matched and ordered.
+//! How models and device files are named and ordered.
 
 use std::fs;
 use std::path::Path;
@@ -6,14 +6,6 @@ use std::path::Path;
 /// A product name as Slurm spells it: `NVIDIA A100` is `nvidia_a100`.
 pub fn model(product: &str) -> String {
     product.trim().to_ascii_lowercase().replace(' ', "_")
-}
-
-/// Slurm's rule: the configured type is part of the detected name, in any letter case.
-/// Where either is unknown there is nothing to contradict.
-pub fn type_fits(configured: Option<&str>, detected: Option<&str>) -> bool {
-    configured.zip(detected).is_none_or(|(configured, detected)| {
-        detected.to_ascii_lowercase().contains(&configured.to_ascii_lowercase())
-    })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

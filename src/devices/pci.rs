@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 pub const AMD: &str = "0x1002";
 pub const INTEL: &str = "0x8086";
 
+pub const FALLEN: &str = "it has fallen off the bus (its PCI revision reads ff)";
+
 pub fn directory(root: &Path, bus: &str) -> PathBuf {
     root.join("sys/bus/pci/devices").join(bus)
 }
@@ -30,6 +32,19 @@ pub fn has_fallen(directory: &Path) -> bool {
     }
     revision == 0xff
         || attribute(directory, "revision").is_some_and(|text| text.trim_start_matches("0x") == "ff")
+}
+
+/// Whether sysfs lists the PCI bus, and no device at `bus`.
+pub fn is_absent(root: &Path, bus: &str) -> bool {
+    directory(root, "").is_dir() && !directory(root, bus).exists()
+}
+
+/// A warning, if the card's link has fewer lanes than both its ends could have.
+pub fn narrow_link(card: &Path) -> Option<String> {
+    let lanes = |name| attribute(card, name)?.parse::<u32>().ok().filter(|lanes| (1..=32).contains(lanes));
+    let (current, own) = (lanes("current_link_width")?, lanes("max_link_width")?);
+    let most = own.min(lanes("../max_link_width").unwrap_or(own));
+    (current < most).then(|| format!("its PCIe link has {current} lanes of {most}"))
 }
 
 /// An address as sysfs spells it. NVML pads the domain to eight digits and writes capitals.

@@ -6,26 +6,14 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Source;
+use super::device::Source;
+use super::verdict::{Problem, Verdict};
 
 /// GPUs by type. A type with none is left out.
 pub type Counts = BTreeMap<String, u64>;
 
 /// The key of GPUs that have no type.
 pub const UNTYPED: &str = "gpu";
-
-/// From best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    #[default]
-    Ok,
-    Unverified,
-    WrongType,
-    /// The card is there, and cannot be trusted.
-    Unhealthy,
-    Missing,
-}
 
 /// One GPU, by every name that it has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +36,9 @@ pub struct Gpu {
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// One of its files does not exist, so slurmd cannot start while gres.conf names it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub file_absent: bool,
     /// What the vendor advises for an unhealthy card.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
@@ -75,6 +66,13 @@ pub struct Report {
     pub failures: Vec<String>,
 }
 
+/// How many of a node's GPUs of one type need attention.
+pub struct HealthCounts {
+    pub unhealthy: u64,
+    pub unverified: u64,
+    pub warned: u64,
+}
+
 pub fn count<'a>(kinds: impl IntoIterator<Item = &'a str>) -> Counts {
     let mut counts = Counts::new();
     kinds.into_iter().for_each(|kind| *counts.entry(kind.into()).or_default() += 1);
@@ -87,18 +85,40 @@ pub fn spell(counts: &Counts) -> String {
     if each.is_empty() { "none".into() } else { each.join(",") }
 }
 
-impl Verdict {
-    /// Whether something is known to be wrong.
-    pub fn is_fault(self) -> bool {
-        self > Self::Unverified
-    }
-
-    pub fn worst(gpus: &[Gpu]) -> Self {
-        gpus.iter().map(|gpu| gpu.verdict).max().unwrap_or_default()
+impl Report {
+    pub fn health_of(&self, kind: &str) -> HealthCounts {
+        let count = |is: fn(&Gpu) -> bool| {
+            self.devices.iter().filter(|gpu| gpu.kind == kind && is(gpu)).count() as u64
+        };
+        // A node without a fault publishes no list of its GPUs.
+        let is_all_unverified = self.devices.is_empty() && self.verdict == Verdict::Unverified;
+        let all = self.configured.get(kind).filter(|_| is_all_unverified).copied();
+        HealthCounts {
+            unhealthy: count(|gpu| gpu.verdict == Verdict::Unhealthy),
+            unverified: all.unwrap_or_else(|| count(|gpu| gpu.verdict == Verdict::Unverified)),
+            warned: count(|gpu| !gpu.warnings.is_empty()),
+        }
     }
 }
 
 impl Gpu {
+    pub(super) fn with_problem(self, problem: Option<Problem>) -> Self {
+        let Some(Problem { verdict, cause, remedy }) = problem else { return self };
+        Self { verdict, cause: Some(cause), remedy, ..self }
+    }
+
+    pub fn worst(gpus: &[Self]) -> Verdict {
+        gpus.iter().map(|gpu| gpu.verdict).max().unwrap_or_default()
+    }
+
+    /// The warnings of `gpus`, each with its GPU's name.
+    pub fn all_warnings(gpus: &[Self]) -> Vec<String> {
+        let of = |gpu: &Self| {
+            gpu.warnings.iter().map(|text| format!("{}: {text}", gpu.name())).collect::<Vec<_>>()
+        };
+        gpus.iter().flat_map(of).collect()
+    }
+
     /// Such as `a100 /dev/nvidia0 (GPU-1c9e..., 0000:3b:00.0)`.
     pub fn name(&self) -> String {
         let name = match self.files.as_slice() {
@@ -133,18 +153,6 @@ impl Gpu {
     }
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Ok => "ok",
-            Self::Unverified => "unverified",
-            Self::WrongType => "wrong_type",
-            Self::Unhealthy => "unhealthy",
-            Self::Missing => "missing",
-        })
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
@@ -156,6 +164,7 @@ impl fmt::Display for Report {
         )?;
         let complaints = Gpu::complaints(&self.devices);
         let notes = if complaints.is_empty() { &self.failures } else { &complaints };
-        notes.iter().try_for_each(|note| write!(f, "; {note}"))
+        notes.iter().try_for_each(|note| write!(f, "; {note}"))?;
+        Gpu::all_warnings(&self.devices).iter().try_for_each(|warning| write!(f, "; warning: {warning}"))
     }
 }

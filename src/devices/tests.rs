@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::*;
+use super::{Configured, Detection, GpuPlugins, Inventory, Slot, Source, fake, nvidia};
 use crate::conf::Conf;
 
 fn configured(gres: &str, gres_conf: &str) -> Configured {
@@ -13,15 +13,19 @@ fn detected(cards: &[(&str, &str, u32)]) -> Detection {
     let card = |(index, &(name, uuid, minor)): (usize, &(&str, &str, u32))| nvidia::Card {
         name: Some(name.into()),
         uuid: Some(uuid.into()),
-        bus: None,
-        minor,
+        minor: Some(minor),
         index,
-        slices: Vec::new(),
+        ..nvidia::Card::default()
     };
     let (root, cards) = (Path::new("/nowhere"), cards.iter().enumerate().map(card).collect::<Vec<_>>());
     let mut detection = Detection::new(root);
     detection.add(Source::Nvml, Ok(Some(nvidia::devices(root, Source::Nvml, &cards))));
     detection
+}
+
+/// As by a Slurm that was built with NVML.
+fn numbered(configured: Configured, detection: Detection) -> Inventory {
+    Inventory::new(configured, detection, &GpuPlugins::Installed(vec!["nvml".into()]))
 }
 
 fn files(slots: &[Slot]) -> Vec<String> {
@@ -44,16 +48,16 @@ fn too_many_gpus_are_refused() {
 #[test]
 fn the_longest_type_chooses_first() {
     let cards = detected(&[("A100 80GB", "x", 0), ("A100 40GB", "y", 1)]);
-    let inventory = Inventory::new(configured("gpu:a100:1,gpu:a100_80gb:1", "AutoDetect=nvml"), cards);
-    let models: Vec<_> = inventory.slots.iter().map(|slot| slot.model.as_deref().unwrap()).collect();
-    assert_eq!(models, ["a100_80gb", "a100"]);
+    let inventory = numbered(configured("gpu:a100:1,gpu:a100_80gb:1", "AutoDetect=nvml"), cards);
+    let kinds: Vec<_> = inventory.slots.iter().map(|slot| slot.kind.as_deref().unwrap()).collect();
+    assert_eq!(kinds, ["a100_80gb", "a100"]);
 }
 
 #[test]
 fn files_sort_by_their_numbers() {
     let cards = detected(&[("a100", "x", 10), ("a100", "y", 2)]);
     assert_eq!(
-        files(&Inventory::new(configured("gpu:2", "AutoDetect=nvidia"), cards).slots),
+        files(&numbered(configured("gpu:2", "AutoDetect=nvidia"), cards).slots),
         ["nvidia2", "nvidia10"]
     );
 }
@@ -62,7 +66,7 @@ fn files_sort_by_their_numbers() {
 fn a_lost_card_keeps_its_name_when_the_minors_close_up() {
     for lines in ["Name=gpu Type=a100 File=/nowhere/dev/nvidia[0-2]", "AutoDetect=nvml"] {
         let survey = |cards: &[_], earlier: &[Slot]| {
-            let mut inventory = Inventory::new(configured("gpu:a100:3", lines), detected(cards));
+            let mut inventory = numbered(configured("gpu:a100:3", lines), detected(cards));
             inventory.remember(earlier);
             inventory.slots
         };
@@ -76,10 +80,8 @@ fn a_lost_card_keeps_its_name_when_the_minors_close_up() {
 
 #[test]
 fn numbers_from_128_are_render_nodes() {
-    let inventory = Inventory::new(
-        configured("gpu:3", "Name=gpu File=/dev/dri/renderD[130,128,129]"),
-        Detection::default(),
-    );
+    let inventory =
+        numbered(configured("gpu:3", "Name=gpu File=/dev/dri/renderD[130,128,129]"), Detection::default());
     assert_eq!(inventory.positions(&[128, 129]), [1, 2]);
     assert_eq!(inventory.positions(&[0, 2]), [0, 2]);
     assert_eq!(inventory.positions(&[7]), [7]);

@@ -63,7 +63,7 @@ fn wrong_files(reports: &Reports, plan: &Plan) -> Option<String> {
     }
     let theirs = reports
         .state(node)
-        .map(|state| state.slurm_conf)
+        .map(|state| state.origin.slurm_conf)
         .filter(|theirs| theirs != ours && !is_fetched(theirs));
     if let Some(survey) = theirs.and_then(|theirs| Survey::new(&theirs).ok()) {
         let read = || {

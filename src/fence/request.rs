@@ -90,7 +90,7 @@ pub fn devices(report: &Report, configured: &Configured) -> Vec<Gpu> {
     let is_in_order = configured.auto_detect.is_none() && configured.counts().len() == 1;
     let gpus = configured.slots.iter().enumerate().map(|(index, slot)| Gpu {
         index: is_in_order.then_some(index),
-        kind: slot.model.as_deref().unwrap_or(UNTYPED).into(),
+        kind: slot.kind.as_deref().unwrap_or(UNTYPED).into(),
         files: slot.files.clone(),
         ..Gpu::default()
     });

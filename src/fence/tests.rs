@@ -30,7 +30,7 @@ impl Site {
     fn report(&self, node: &str, absent: usize) -> Report {
         let slots = self.survey().configured(node, None).unwrap().slots.into_iter().enumerate();
         let devices = slots.map(|(index, slot)| Gpu {
-            kind: slot.model.unwrap_or(UNTYPED.into()),
+            kind: slot.kind.unwrap_or(UNTYPED.into()),
             files: slot.files,
             verdict: if index == absent { Verdict::Missing } else { Verdict::Ok },
             ..Gpu::default()

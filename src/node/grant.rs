@@ -2,7 +2,8 @@
 
 use std::env;
 
-use super::{State, notify};
+use super::notify::{self, Host};
+use super::state::State;
 use crate::devices::{Counts, Gpu, Inventory, Report, UNTYPED, Verdict, count, is_share};
 use crate::gres;
 use crate::hostlist::HostList;
@@ -37,7 +38,7 @@ impl Holding {
         if state.inventory.environment_suffices() && !state.has_unnamed_gpus {
             return Some(listed);
         }
-        let holding = notify::ask(|| detail(job.id, node), false)
+        let holding = notify::ask(Host::Job, || detail(job.id, node))
             .and_then(|detail| Self::detailed(&detail, &listed, &state.inventory));
         match holding {
             Ok(holding)
@@ -73,7 +74,7 @@ impl Holding {
                     inventory
                         .slots
                         .get(position)
-                        .is_some_and(|slot| item.model.zip(slot.model.as_ref()).is_none_or(agree))
+                        .is_some_and(|slot| item.model.zip(slot.kind.as_ref()).is_none_or(agree))
                 };
                 if positions.len() as u64 == item.count && positions.iter().all(is_of_type) {
                     holding.positions.extend(positions);
@@ -90,7 +91,8 @@ impl Holding {
         Ok(Self { granted: Some(granted), ..holding })
     }
 
-    pub fn judge(&self, job: Job, report: &Report) -> Grant {
+    /// `doubt` is why the health of the GPUs is not known.
+    pub fn grant(&self, job: Job, report: &Report, doubt: Option<String>) -> Grant {
         let unknown = |position| Gpu {
             index: Some(position),
             kind: UNTYPED.into(),
@@ -104,7 +106,10 @@ impl Holding {
         };
         let gpu =
             |&position: &usize| report.devices.get(position).cloned().unwrap_or_else(|| unknown(position));
-        let devices: Vec<_> = self.positions.iter().map(gpu).collect();
+        let mut devices: Vec<_> = self.positions.iter().map(gpu).collect();
+        for gpu in devices.iter_mut().filter(|gpu| gpu.verdict == Verdict::Ok && doubt.is_some()) {
+            (gpu.verdict, gpu.cause) = (Verdict::Unverified, doubt.clone());
+        }
         let least = if self.doubt.is_some() { Verdict::Unverified } else { Verdict::Ok };
         // Some releases name no type for a request that named none.
         let stated =
@@ -117,7 +122,7 @@ impl Holding {
             granted: stated.unwrap_or_else(|| count(devices.iter().map(|gpu| gpu.kind.as_str()))),
             share: self.share.clone(),
             detected: report.detected.clone(),
-            verdict: Verdict::worst(&devices).max(least),
+            verdict: Gpu::worst(&devices).max(least),
             devices,
             doubt: self.doubt.clone(),
         }
@@ -139,8 +144,8 @@ mod tests {
     use crate::devices::Slot;
 
     fn inventory() -> Inventory {
-        let slot = |(model, uuid): (&str, &str)| Slot {
-            model: Some(model.into()),
+        let slot = |(kind, uuid): (&str, &str)| Slot {
+            kind: Some(kind.into()),
             uuid: Some(uuid.into()),
             ..Slot::default()
         };

@@ -3,9 +3,13 @@
 use std::env;
 
 use super::grant::{self, Holding};
-use super::survey::detect_hardware;
-use super::{Role, Settings, State, notify, state};
-use crate::devices::{Gpu, Inventory, Report, Verdict};
+use super::job_check::Look;
+use super::notify::{self, Host};
+use super::probe::{MAX_KERNEL_WAIT, Probe};
+use super::role::{Outcome, Role};
+use super::settings::Settings;
+use super::state::{Origin, State};
+use crate::devices::{Detection, Gpu, Report, Verdict, fake};
 use crate::record::grant::{Event, Grant, Phase};
 use crate::slurm::log;
 use crate::slurm::spank::{Job, actions};
@@ -18,112 +22,109 @@ pub enum PrologResult {
 }
 
 pub fn prolog(job: Job, arguments: &[String]) -> PrologResult {
-    Role::of_job(arguments).and_then(|role| role.prolog(job)).unwrap_or(PrologResult::Run)
+    role(arguments).and_then(|role| begin(&role, job)).unwrap_or(PrologResult::Run)
 }
 
 pub fn epilog(job: Job, arguments: &[String]) {
-    Role::of_job(arguments).and_then(|role| role.epilog(job));
+    role(arguments).and_then(|role| end(&role, job));
 }
 
-impl Role {
-    /// slurmd has already logged any bad argument.
-    fn of_job(arguments: &[String]) -> Option<Self> {
-        Some(Self::new(&env::var("SLURMD_NODENAME").ok()?, Settings::parse(arguments).0))
-    }
+/// slurmd has already logged any bad argument.
+fn role(arguments: &[String]) -> Option<Role> {
+    Some(Role::new(&env::var("SLURMD_NODENAME").ok()?, Settings::parse(arguments).0, Host::Job))
+}
 
-    /// `None` for a job without GPUs.
-    fn prolog(&self, job: Job) -> Option<PrologResult> {
-        let numbers = grant::numbers();
-        let mut state = match State::load(&self.site) {
-            Some(state) if state.has_unnamed_gpus || !numbers.is_empty() => state,
-            None if !numbers.is_empty() => State::survey(&self.site, None),
-            _ => return None,
-        };
-        let holding = Holding::find(job, &self.site.node, &numbers, &state)?;
-        let mut report = state.inventory.judge();
-        if holding.judge(job, &report).verdict == Verdict::Missing && has_recovered(&mut state, &report) {
-            report = state.inventory.judge();
-        }
-        let mut grant = holding.judge(job, &report);
-        let stop = self.settings.drain && grant.verdict == Verdict::Missing;
-        if stop {
-            grant.phase = Phase::Stopped;
-        } else if let Err(error) = state::save_grant(&self.site, &grant) {
-            log::error(format_args!("job {} will not be checked at its end: {error}", job.id));
-        }
-        self.conclude(state, report, Some(grant));
-        Some(if stop { withdraw(job, &self.site.node) } else { PrologResult::Run })
+/// `None` for a job without GPUs.
+fn begin(role: &Role, job: Job) -> Option<PrologResult> {
+    let numbers = grant::numbers();
+    let state = match role.site.load_state() {
+        Some(state) if state.has_unnamed_gpus || !numbers.is_empty() => state,
+        None if !numbers.is_empty() => survey(role),
+        _ => return None,
+    };
+    let holding = Holding::find(job, &role.site.node, &numbers, &state)?;
+    let (outcome, doubt) = check(role, state, &holding.positions);
+    let mut grant = holding.grant(job, &outcome.report, doubt);
+    // A job can still run on a GPU of the wrong type.
+    let is_unusable = |verdict: &Verdict| role.settings.drains(*verdict) && *verdict != Verdict::WrongType;
+    let stop = grant.devices.iter().map(|gpu| gpu.verdict).filter(is_unusable).max();
+    if stop.is_some() {
+        grant.phase = Phase::Stopped;
+    } else if let Err(error) = role.site.save_grant(&grant) {
+        log::error(format_args!("job {} will not be checked at its end: {error}", job.id));
     }
+    conclude(role, &outcome, Some(grant));
+    Some(stop.map_or(PrologResult::Run, |verdict| withdraw(job, &role.site.node, verdict)))
+}
 
-    fn epilog(&self, job: Job) -> Option<()> {
-        let started = state::take_grant(&self.site, job.id)?;
-        let state = State::load(&self.site)?;
-        let report = state.inventory.judge();
-        let ended = worsened(started, &report);
-        self.conclude(state, report, ended);
-        Some(())
-    }
+fn end(role: &Role, job: Job) -> Option<()> {
+    let started = role.site.take_grant(job.id)?;
+    let state = role.site.load_state()?;
+    let before = state.reported.as_ref().map_or(&[][..], |report| &report.devices);
+    let positions: Vec<_> = started.devices.iter().filter_map(|held| find(before, held)?.index).collect();
+    let (outcome, _) = check(role, state, &positions);
+    conclude(role, &outcome, worsened(started, &outcome.report));
+    Some(())
+}
 
-    /// Records the grant and any change in the node, and tells the controller. A node that an admin
-    /// resumed is drained again only by a new fault, or by a job that is given the faulty GPU.
-    fn conclude(&self, mut state: State, report: Report, grant: Option<Grant>) {
-        let changed = state.reported.as_ref() != Some(&report);
-        let hit = grant.as_ref().is_some_and(|grant| grant.verdict.is_fault());
-        if changed {
-            self.record(Event::Node(report.clone()));
-        }
-        grant.into_iter().for_each(|grant| self.record(Event::Grant(grant)));
-        let must_tell = changed || state.untold || hit && self.settings.drain;
-        let untold = must_tell && self.tell(&report, false).map_err(log::error).is_err();
-        if changed || untold != state.untold {
-            (state.reported, state.untold) = (Some(report), untold);
-            self.save(&state);
-        }
+/// Stands in for a state that slurmd could not save.
+fn survey(role: &Role) -> State {
+    let (probe, slurm_conf) = (Probe::of_this_process(), role.site.slurm_conf.clone());
+    let limit = role.settings.job_check.unwrap_or(MAX_KERNEL_WAIT);
+    let hardware = || probe.combine(probe.list(), probe.ask_nvml(limit));
+    let detection = fake::beside(&slurm_conf).map_or_else(hardware, |fake| Detection::from_fake(&fake));
+    let mut state =
+        State::survey(&role.site.node, Origin { slurm_conf, ..Origin::default() }, detection, None);
+    state.note_driver_time(Default::default(), &role.settings);
+    state
+}
+
+/// Looks at the GPUs at `positions`. Also returns why their health is not known, if it is not.
+fn check(role: &Role, state: State, positions: &[usize]) -> (Outcome, Option<String>) {
+    let mut look = Look::take(&state, positions, &role.settings);
+    let doubt = look.doubt.take();
+    (role.update(false, |saved| look.apply(&role.site.node, saved.unwrap_or(state), &role.settings)), doubt)
+}
+
+/// Records the grant, and tells the controller. A node that an admin resumed is drained again only by a
+/// new fault, or by a job that is given the faulty GPU.
+fn conclude(role: &Role, outcome: &Outcome, grant: Option<Grant>) {
+    let is_hit = grant.iter().flat_map(|grant| &grant.devices).any(|gpu| role.settings.drains(gpu.verdict));
+    grant.into_iter().for_each(|grant| role.record(Event::Grant(grant)));
+    if outcome.is_untold || is_hit {
+        role.tell(&outcome.report, outcome.has_new_fault || is_hit).unwrap_or_else(log::error);
     }
 }
 
-/// A card that was absent when slurmd started may be back, which only detection can show. The
-/// prolog may lack slurmd's library path, and a lesser source cannot clear a card.
-fn has_recovered(state: &mut State, report: &Report) -> bool {
-    let old = &state.inventory;
-    if old.detection.sources.is_empty() || old.detection.fake.is_some() {
-        return false;
-    }
-    let mut new = Inventory { detection: detect_hardware(&old.detection.root), ..old.clone() };
-    new.remember(&old.slots);
-    let healthy = |report: &Report| report.devices.iter().filter(|gpu| gpu.verdict == Verdict::Ok).count();
-    let recovered = new.detection.sources == old.detection.sources && healthy(&new.judge()) > healthy(report);
-    if recovered {
-        state.inventory = new;
-    }
-    recovered
+/// The GPU that a job was given. slurmd may have restarted since, and numbered the GPUs anew.
+fn find<'a>(gpus: &'a [Gpu], held: &Gpu) -> Option<&'a Gpu> {
+    let by_files = gpus.iter().find(|gpu| !held.files.is_empty() && gpu.files == held.files);
+    by_files.or_else(|| match held.uuid {
+        Some(_) => gpus.iter().find(|gpu| gpu.uuid == held.uuid),
+        None => gpus.iter().find(|gpu| held.files.is_empty() && gpu.index == held.index),
+    })
 }
 
 /// The grant as it is now, if one of its GPUs has gone wrong since the job started.
 fn worsened(mut grant: Grant, report: &Report) -> Option<Grant> {
     let mut worse = false;
     for held in &mut grant.devices {
-        // slurmd may have restarted meanwhile, and numbered the GPUs anew.
-        let is_same = |gpu: &&Gpu| match (&held.uuid, held.files.is_empty()) {
-            (Some(_), true) => gpu.uuid == held.uuid,
-            (None, true) => gpu.index == held.index,
-            (_, false) => gpu.files == held.files || held.uuid.is_some() && gpu.uuid == held.uuid,
-        };
-        let now = report.devices.iter().find(is_same);
+        let now = find(&report.devices, held);
         if let Some(now) = now.filter(|now| now.verdict.is_fault() && now.verdict > held.verdict) {
-            (held.verdict, held.cause, worse) = (now.verdict, now.cause.clone(), true);
+            (held.verdict, held.cause, held.remedy) = (now.verdict, now.cause.clone(), now.remedy.clone());
+            worse = true;
         }
     }
-    let verdict = Verdict::worst(&grant.devices);
+    let verdict = Gpu::worst(&grant.devices);
     worse.then(|| Grant { phase: Phase::End, detected: report.detected.clone(), verdict, ..grant })
 }
 
 /// A failed prolog is not enough: Slurm would hold a batch job, and 22.05 can let srun launch a step
 /// before it gets round to cancelling. It leaves a job alone that is pending already.
-fn withdraw(job: Job, node: &str) -> PrologResult {
+fn withdraw(job: Job, node: &str, verdict: Verdict) -> PrologResult {
     let id = env::var("SLURM_HET_JOB_ID").ok().and_then(|leader| leader.parse().ok()).unwrap_or(job.id);
-    let why = format!("gresgate: a GPU that this job was given on {node} is missing; submit it again");
-    match notify::ask(|| actions::withdraw(id, &why), false) {
+    let why = format!("gresgate: a GPU that this job was given on {node} is {verdict}; submit it again");
+    match notify::ask(Host::Job, || actions::withdraw(id, &why)) {
         Ok(true) => log::info(format_args!("requeued job {id}")),
         Ok(false) => {
             log::info(format_args!("cancelled job {id}"));

@@ -1,31 +1,30 @@
-//! What runs in slurmd and the prolog.
+//! What runs in slurmd and the prolog, and what the commands about nodes do.
 //!
-//! slurmd surveys the node's GPUs once and saves the result. Each job's prolog and epilog are
-//! processes of their own, which load that and take a quick look.
+//! slurmd surveys the node's GPUs as it starts, and saves the result. Each job's prolog and epilog
+//! are processes of their own, which load that and look again at the job's cards. `gresgate health`
+//! looks again at all of them.
 
+pub mod audit;
 mod grant;
+mod health;
 mod job;
-mod journal;
+mod job_check;
 mod notify;
+mod probe;
 mod reports;
+mod role;
 mod settings;
 mod site;
+mod spool;
 mod start;
 mod state;
+pub mod summary;
 mod survey;
 
+pub use health::{HealthCheck, check_health};
 pub use job::{PrologResult, epilog, prolog};
 pub use notify::DRAIN_REASON;
-pub use reports::{Reports, expand, gres_counts};
+pub use reports::{Reports, expand, gres_counts, unconfigured_report};
 pub use settings::Settings;
-pub use site::Site;
 pub use start::start;
-pub use state::State;
-pub use survey::{Survey, detect};
-
-/// What each hook works with.
-#[derive(Clone)]
-struct Role {
-    site: Site,
-    settings: Settings,
-}
+pub use survey::Survey;

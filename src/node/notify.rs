@@ -1,15 +1,15 @@
 //! Tells the controller what a node found, as far as the plugstack line asks for it.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Role;
+use super::settings::Settings;
 use crate::devices::{Gpu, Report};
 use crate::os::child;
 use crate::record::grant::Published;
-use crate::slurm::log;
 use crate::slurm::query::{self, Node, Nodes};
 use crate::slurm::spank::actions;
 
@@ -19,14 +19,28 @@ pub const DRAIN_REASON: &str = "gresgate: ";
 /// The longest that a node waits for the controller.
 pub const MAX_CONTROLLER_WAIT: Duration = Duration::from_secs(30);
 
-/// Makes RPCs from a child. Slurm ends a process that meets a broken slurm.conf, which in the prolog
-/// would drain the node, and slurmd may shut down under a thread that is inside Slurm's code.
-pub(super) fn ask<T: Serialize + DeserializeOwned>(
+/// The process that the node role runs in.
+#[derive(Clone, Copy)]
+pub enum Host {
+    Slurmd,
+    /// A job's prolog or epilog.
+    Job,
+    /// With the function that shows a message to the user.
+    Command(fn(&dyn Display)),
+}
+
+/// Makes RPCs, from a child unless this is the command. Slurm ends a process that meets a broken
+/// slurm.conf, which in the prolog would drain the node, and slurmd may shut down under a thread that
+/// is inside Slurm's code.
+pub fn ask<T: Serialize + DeserializeOwned>(
+    host: Host,
     rpcs: impl FnOnce() -> Result<T, String>,
-    in_slurmd: bool,
 ) -> Result<T, String> {
+    if let Host::Command(_) = host {
+        return query::connect().map_err(|error| error.to_string()).and_then(|_| rpcs());
+    }
     let answer = child::run(MAX_CONTROLLER_WAIT, || {
-        if !in_slurmd {
+        if let Host::Job = host {
             query::init();
         }
         rpcs()
@@ -34,59 +48,66 @@ pub(super) fn ask<T: Serialize + DeserializeOwned>(
     answer.map_err(|failure| format!("the request to slurmctld failed: {failure}"))?
 }
 
-impl Role {
-    pub(super) fn has_news(&self, report: &Report) -> bool {
-        self.settings.publish || self.drains(report)
-    }
+pub fn load_node(name: &str) -> Result<Node, String> {
+    let mut nodes = Nodes::load_one(name).map_err(|error| error.to_string())?;
+    nodes.list.pop().ok_or_else(|| format!("slurmctld has no node {name}"))
+}
 
-    fn drains(&self, report: &Report) -> bool {
-        self.settings.drain && report.verdict.is_fault()
-    }
+pub struct News<'a> {
+    pub node: &'a str,
+    pub report: &'a Report,
+    pub settings: &'a Settings,
+    /// Without this, a node that is in service stays so.
+    pub may_drain: bool,
+}
 
-    pub(super) fn tell(&self, report: &Report, in_slurmd: bool) -> Result<(), String> {
-        if self.has_news(report) {
-            ask(|| self.update_node(report), in_slurmd)?.into_iter().for_each(log::info);
-        }
-        Ok(())
-    }
-
+impl News<'_> {
     /// Returns lines for the log.
-    fn update_node(&self, report: &Report) -> Result<Vec<String>, String> {
-        let nodes = Nodes::load_one(&self.site.node).map_err(|error| error.to_string())?;
-        let node = nodes.list.first().ok_or_else(|| format!("slurmctld has no node {}", self.site.node))?;
-        let drained = if self.drains(report) { drain(node, report)? } else { None };
-        let published = if self.settings.publish { publish(node, report)? } else { None };
-        Ok(drained.into_iter().chain(published).collect())
+    pub fn send(&self) -> Result<Vec<String>, String> {
+        let node = load_node(self.node)?;
+        let was_drained = node.state.is_drained();
+        let mut is_our_drain = was_drained && node.reason.starts_with(DRAIN_REASON);
+        let mut lines = Vec::new();
+        match self.drain_reason().filter(|_| self.may_drain || is_our_drain) {
+            Some(reason) if was_drained && (node.reason == reason || !is_our_drain) => {
+                lines.push(format!("{} is drained already: {}", node.name, node.reason));
+            }
+            Some(reason) => {
+                actions::drain(self.node, &reason)?;
+                is_our_drain = true;
+                lines.push(format!("drained {}", node.name));
+            }
+            None => {}
+        }
+        if self.settings.publish {
+            lines.extend(self.publish(&node, is_our_drain)?);
+        }
+        Ok(lines)
     }
-}
 
-fn drain(node: &Node, report: &Report) -> Result<Option<String>, String> {
-    let faulty: Vec<_> = report.devices.iter().filter(|gpu| gpu.verdict.is_fault()).cloned().collect();
-    let complaints = Gpu::complaints(&faulty);
-    let more = match complaints.len() {
-        0 | 1 => String::new(),
-        count => format!(" (and {} more)", count - 1),
-    };
-    let reason = format!("{DRAIN_REASON}{}{more}", complaints.first().map_or("", String::as_str));
-    let reason = crate::printable(&reason);
-    if node.state.is_drained() && (node.reason == reason || !node.reason.starts_with(DRAIN_REASON)) {
-        return Ok(Some(format!("{} is drained already: {}", node.name, node.reason)));
+    fn drain_reason(&self) -> Option<String> {
+        let faulty = self.report.devices.iter().filter(|gpu| self.settings.drains(gpu.verdict));
+        let complaints = Gpu::complaints(&faulty.cloned().collect::<Vec<_>>());
+        let (first, others) = complaints.split_first()?;
+        let more = if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
+        Some(crate::printable(&format!("{DRAIN_REASON}{first}{more}")).to_string())
     }
-    actions::drain(&node.name, &reason)?;
-    Ok(Some(format!("drained {}", node.name)))
-}
 
-fn publish(node: &Node, report: &Report) -> Result<Option<String>, String> {
-    let never_had_gpus = report.configured.is_empty()
-        && report.detected.is_empty()
-        && Published::from_extra(&node.extra).is_none();
-    match Published::new(report).merge_into(&node.extra) {
-        _ if never_had_gpus => Ok(None),
-        None => Ok(Some(format!(
-            "not published: the extra field of {} holds text that is no JSON object",
-            node.name
-        ))),
-        Some(extra) if extra == node.extra => Ok(None),
-        Some(extra) => actions::set_extra(&node.name, &extra).map(|()| None),
+    fn publish(&self, node: &Node, is_our_drain: bool) -> Result<Option<String>, String> {
+        let old = Published::from_extra(&node.extra);
+        if old.is_none() && self.report.configured.is_empty() && self.report.detected.is_empty() {
+            return Ok(None);
+        }
+        // A registration that the controller refuses replaces the reason of any drain with its own.
+        let is_overwritten = node.state.is_drained() && node.reason.starts_with("gres/");
+        let drained = is_our_drain || is_overwritten && old.is_some_and(|old| old.drained);
+        match Published::new(self.report, drained).merge_into(&node.extra) {
+            None => Ok(Some(format!(
+                "not published: the extra field of {} holds text that is no JSON object",
+                node.name
+            ))),
+            Some(extra) if extra == node.extra => Ok(None),
+            Some(extra) => actions::set_extra(&node.name, &extra).map(|()| None),
+        }
     }
 }

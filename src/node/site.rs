@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::conf::Conf;
 use crate::slurm::spank::short_hostname;
 

@@ -1,33 +1,28 @@
-//! Finds a node's GPUs, and sets them against its configuration.
+//! Sets a node's configuration against its hardware.
 
-use std::cell::OnceCell;
-use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{env, fs};
 
 use crate::conf::{self, Conf};
-use crate::devices::{Configured, Detection, Device, Inventory, Slot, Source, detect_drm, fake, nvidia};
-use crate::os::{child, nvml};
-use crate::slurm::release;
+use crate::devices::{Configured, Detection, GpuPlugins, Inventory};
+use crate::slurm::release::DYNAMIC_NODES_DETECT_GPUS;
 
-/// The longest wait for NVML. It can take seconds to wake the cards.
-pub const MAX_NVML_WAIT: Duration = Duration::from_secs(10);
-/// The longest wait for procfs, and for sysfs. A driver that is stuck blocks its files too.
-pub const MAX_KERNEL_WAIT: Duration = Duration::from_secs(3);
+/// Where packages and a plain `./configure` put Slurm's plugins.
+const USUAL_PLUGIN_DIRECTORIES: [&str; 3] =
+    ["/usr/lib*/slurm*", "/usr/lib/*/slurm*", "/usr/local/lib*/slurm"];
 
-/// This machine's GPUs, and one configuration to set them against.
+/// One slurm.conf, and the gres.conf beside it.
 pub struct Survey {
     pub slurm_conf: PathBuf,
     pub conf: Conf,
     pub gres_conf: Conf,
-    detection: OnceCell<Detection>,
 }
 
 impl Survey {
     pub fn new(slurm_conf: &Path) -> Result<Self, conf::Error> {
         let (conf, gres_conf) = (Conf::read(slurm_conf)?, conf::gres::read(slurm_conf)?);
-        Ok(Self { slurm_conf: slurm_conf.into(), conf, gres_conf, detection: OnceCell::new() })
+        Ok(Self { slurm_conf: slurm_conf.into(), conf, gres_conf })
     }
 
     /// `gres` is the `Gres=` of a node that has no line in slurm.conf.
@@ -42,46 +37,43 @@ impl Survey {
         Ok(Configured::new(node, gres, &self.gres_conf)?)
     }
 
-    /// `earlier` is what was known of the node's GPUs.
-    pub fn inventory(
+    /// `loaded` is the `gpu/` plugin that the node's slurmd runs with, if that is known.
+    pub(super) fn gpu_plugins(&self, loaded: Option<&str>) -> GpuPlugins {
+        if let Some(name) = loaded {
+            return GpuPlugins::Loaded(name.into());
+        }
+        let directories: Vec<PathBuf> = match self.conf.get("PluginDir") {
+            Some(list) => env::split_paths(list).collect(),
+            None => USUAL_PLUGIN_DIRECTORIES.into_iter().flat_map(glob::glob).flatten().flatten().collect(),
+        };
+        let files = directories.iter().flat_map(fs::read_dir).flatten().flatten();
+        GpuPlugins::Installed(files.filter_map(|file| gpu_plugin_name(&file.path())).collect())
+    }
+
+    /// The GPUs that a dynamic node's slurmd adds to the `Gres=` that it was given, if it adds any.
+    pub(super) fn self_detected_gres(
         &self,
         node: &str,
-        gres: Option<&str>,
-        earlier: &[Slot],
-    ) -> Result<Inventory, Box<dyn Error>> {
-        let configured = self.configured(node, gres)?;
-        let mut inventory =
-            Inventory::new(configured, self.detection.get_or_init(|| detect(Some(&self.slurm_conf))).clone());
-        inventory.remember(earlier);
-        Ok(inventory)
+        given: &str,
+        detection: &Detection,
+        plugins: &GpuPlugins,
+    ) -> Option<String> {
+        let own = conf::gres::for_node(&self.gres_conf, node).ok()?;
+        let is_told =
+            given.to_ascii_lowercase().contains("gpu:") || own.resources.iter().any(|line| line.is_gpu());
+        let gres = || Inventory::detected_gres(own.auto_detect.as_deref(), detection, plugins);
+        (DYNAMIC_NODES_DETECT_GPUS && !is_told).then(gres).filter(|gres| !gres.is_empty())
     }
 }
 
-/// The GPUs of this machine, or those of the fake_gpus.conf beside `slurm_conf`.
-pub fn detect(slurm_conf: Option<&Path>) -> Detection {
-    if let Some(fake) = slurm_conf.and_then(fake::beside) {
-        return Detection::from_fake(&fake);
-    }
-    detect_hardware(&env::var_os("GRESGATE_SYSROOT").map_or_else(|| "/".into(), PathBuf::from))
+/// The `gpu/` plugin that this process has loaded. slurmd chooses it before it loads ours.
+pub(super) fn loaded_gpu_plugin() -> Option<String> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    maps.lines().find_map(|line| gpu_plugin_name(Path::new(&line[line.find('/')?..])))
 }
 
-/// `root` holds `dev`, `proc` and `sys`.
-pub(super) fn detect_hardware(root: &Path) -> Detection {
-    let mut detection = Detection::new(root);
-    let by_nvml = || {
-        let cards = nvml::cards(release::SLICES_ARE_IN_CARD_ORDER).map_err(|error| error.to_string())?;
-        Ok(cards.map(|cards| nvidia::devices(root, Source::Nvml, &cards)))
-    };
-    detection.add(Source::Nvml, ask(MAX_NVML_WAIT, by_nvml));
-    if detection.sources.is_empty() {
-        detection.add(Source::Procfs, ask(MAX_KERNEL_WAIT, || nvidia::detect_procfs(root)));
-    }
-    detection.add(Source::Sysfs, ask(MAX_KERNEL_WAIT, || Ok(detect_drm(root))));
-    detection
-}
-
-type Answer = Result<Option<Vec<Device>>, String>;
-
-fn ask(limit: Duration, source: impl FnOnce() -> Answer) -> Answer {
-    child::run(limit, source).map_err(|failure| failure.to_string())?
+/// `gpu_nvml.so` is `nvml`.
+fn gpu_plugin_name(file: &Path) -> Option<String> {
+    let name = file.file_name()?.to_str()?.strip_prefix("gpu_")?.strip_suffix(".so")?;
+    ["nvml", "nvidia", "rsmi", "oneapi", "nrt", "generic"].contains(&name).then(|| name.into())
 }

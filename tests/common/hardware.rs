@@ -20,20 +20,73 @@ impl Machine {
         command.env("GRESGATE_SYSROOT", &self.0).env("LD_LIBRARY_PATH", self.0.join("lib"))
     }
 
-    /// See tests/data/nvml.c for the variables that steer it.
+    /// It lists the cards of [`Self::nvidia`]. See tests/data/nvml.c for what else it can be told.
     pub fn install_nvml(&self) {
+        self.build_nvml(&[]);
+    }
+
+    /// One that can name its cards and their slices, and has no other function.
+    pub fn install_old_nvml(&self) {
+        self.build_nvml(&["-DOLD_DRIVER"]);
+    }
+
+    fn build_nvml(&self, options: &[&str]) {
         let target = env!("GRESGATE_TARGET");
         let mut build = cc::Build::new();
         let compiler =
             build.target(target).host(target).opt_level(0).debug(false).cargo_metadata(false).get_compiler();
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/nvml.c");
         let mut command = compiler.to_command();
-        command.args(["-shared", "-fPIC", source, "-o"]).arg(self.prepare("lib/libnvidia-ml.so.1"));
-        assert!(command.status().unwrap().success());
+        if let Some(directory) = std::env::var_os("GRESGATE_NVML_INCLUDE") {
+            command.args(["-DNVIDIAS_HEADER", "-isystem"]).arg(directory);
+        }
+        command.args(options).args(["-shared", "-fPIC", source, "-ldl", "-o"]);
+        assert!(command.arg(self.prepare("lib/libnvidia-ml.so.1")).status().unwrap().success());
+    }
+
+    /// Sets what NVML says of the card at `bus`, such as `recovery=reset`. With `""` it is healthy again.
+    pub fn set_card(&self, bus: &str, pairs: &str) {
+        let name = format!("lib/nvml/card-{bus}");
+        let old = fs::read_to_string(self.0.join(&name)).unwrap();
+        self.write(&name, format!("{pairs};\n{}", old.split_once('\n').unwrap().1));
+    }
+
+    /// Sets what NVML as a whole does, such as `init=hang`.
+    pub fn set_driver(&self, pairs: &str) {
+        self.write("lib/nvml/driver", pairs);
+    }
+
+    /// The cards that NVML has started since this was last asked.
+    pub fn opened_cards(&self) -> Vec<String> {
+        let opened = fs::read_to_string(self.0.join("lib/nvml/opened")).unwrap_or_default();
+        self.write("lib/nvml/opened", "");
+        opened.lines().map(|bus| bus[4..].to_lowercase()).collect()
+    }
+
+    /// Adds an Xid of the card at `bus` to the kernel's log.
+    pub fn xid(&self, bus: &str, code: u32) {
+        let log = fs::read_to_string(self.0.join("dev/kmsg")).unwrap_or_default();
+        let (sequence, card) = (log.lines().count() + 700, bus.trim_end_matches(".0"));
+        self.write(
+            "dev/kmsg",
+            format!("{log}4,{sequence},81234567,-;NVRM: Xid (PCI:{card}): {code}, pid=4001, name=train\n"),
+        );
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.prepare(name), bytes).unwrap();
+        // In one step, since a daemon may be reading it.
+        fs::write(self.prepare("draft"), bytes).unwrap();
+        fs::rename(self.0.join("draft"), self.prepare(name)).unwrap();
+    }
+
+    pub fn remove(&self, name: &str) {
+        let path = self.0.join(name);
+        if path.symlink_metadata().unwrap().is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        }
+        .unwrap();
     }
 
     /// A link to /dev/null passes for a device file, and takes no privilege.
@@ -41,6 +94,7 @@ impl Machine {
         let _ = symlink("/dev/null", self.prepare(&format!("dev/{name}")));
     }
 
+    /// A healthy card, whose UUID is `GPU-` and its bus address.
     pub fn nvidia(&self, bus: &str, minor: u32, model: &str) {
         self.pci(bus, 0x10de, 0x20b0);
         self.device(&format!("nvidia{minor}"));
@@ -49,6 +103,8 @@ impl Machine {
              Bus Type: \t PCIe\nBus Location: \t {bus}\nDevice Minor: \t {minor}\nGPU Excluded:\t No\n"
         );
         self.write(&format!("proc/driver/nvidia/gpus/{bus}/information"), information);
+        let names = format!("name={model};uuid=GPU-{bus};bus=0000{};minor={minor}", bus.to_uppercase());
+        self.write(&format!("lib/nvml/card-{bus}"), format!("\n;{names}"));
     }
 
     /// The first compute instance of a GPU instance. Returns its files, for `MultipleFiles=`.
@@ -86,14 +142,36 @@ impl Machine {
                 self.write(&format!("{card}/unique_id"), format!("{render:016x}\n"));
             }
         }
+        self.drm_nodes(&card, render);
+    }
+
+    /// An MI300X, whose render nodes start at `render`. The driver makes eight of them in any mode,
+    /// and KFD lists as many as the card has `partitions`.
+    pub fn mi300x(&self, bus: u8, render: u32, partitions: u32) {
+        self.drm(&format!("0000:{bus:02x}:00.0"), render, Some("AMD Instinct MI300X OAM"));
+        for own in render + 1..render + 8 {
+            self.drm_nodes(&format!("sys/devices/platform/amdgpu_xcp_{own}"), own);
+        }
+        let nodes = "sys/class/kfd/kfd/topology/nodes";
+        self.write(
+            &format!("{nodes}/0/properties"),
+            "cpu_cores_count 48\nlocation_id 0\ndomain 0\ndrm_render_minor 0\n",
+        );
+        for partition in 0..partitions {
+            let (location, minor) = (u32::from(bus) << 8 | partition, render + partition);
+            let properties = format!(
+                "simd_count 152\nlocation_id {location}\ndomain 0\ndrm_render_minor {minor}\nunique_id {render}\n"
+            );
+            self.write(&format!("{nodes}/{}/properties", minor - 127), properties);
+        }
+    }
+
+    fn drm_nodes(&self, parent: &str, render: u32) {
         for name in [format!("card{}", render - 127), format!("renderD{render}")] {
             self.device(&format!("dri/{name}"));
-            symlink(self.0.join(&card), self.prepare(&format!("{card}/drm/{name}/device"))).unwrap();
-            symlink(
-                self.0.join(format!("{card}/drm/{name}")),
-                self.prepare(&format!("sys/class/drm/{name}")),
-            )
-            .unwrap();
+            let node = format!("{parent}/drm/{name}");
+            symlink(self.0.join(parent), self.prepare(&format!("{node}/device"))).unwrap();
+            symlink(self.0.join(node), self.prepare(&format!("sys/class/drm/{name}"))).unwrap();
         }
     }
 

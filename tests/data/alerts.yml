@@ -19,3 +19,18 @@ tests:
           - { labels: '{alertname="GresgatePolicyStale"}', value: 1 }
           - { labels: '{alertname="GresgateSilent"}', value: 1 }
           - { labels: '{alertname="GresgateRecordsDropped"}', value: 1 }
+
+  - interval: 1m
+    input_series:
+      - { series: 'gresgate_gpus_unhealthy{node="n1",type="a100"}', values: 0x9 1x50 }
+      - { series: 'gresgate_gpus_unverified{node="n2",type="a100"}', values: 0x9 2x50 }
+      - { series: 'gresgate_gpus_with_warnings{node="n3",type="a100"}', values: 0x9 1x50 }
+      - { series: 'gresgate_gpus_with_warnings{node="hot-for-a-while",type="a100"}', values: 0x29 1x15 0x15 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 9m, exp_samples: [] }
+      - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 44m
+        exp_samples:
+          - { labels: '{alertname="GresgateGpuUnhealthy",node="n1"}', value: 1 }
+          - { labels: '{alertname="GresgateGpuUnverified",node="n2"}', value: 1 }
+          - { labels: '{alertname="GresgateGpuWarning",node="n3"}', value: 1 }

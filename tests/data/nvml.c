@@ -1,147 +1,327 @@
 /*
- * A stand-in for libnvidia-ml.so.
+ * A stand-in for libnvidia-ml.so, which reads its answers from the directory `nvml` beside it.
  *
- * NVML_CARDS lists the cards in the driver's order, separated by semicolons:
- *   name,uuid,bus,minor[,GI:profile]...
- * Each further field is a MIG slice. A card named "lost" has fallen off the bus.
- * NVML_FAULT is hang, crash, exit or unloaded.
+ * Each file holds `key=value;` pairs, of which the first with a key counts. A value is a number or
+ * one of `words` below.
+ *
+ *   driver   init=ERROR, or init=hang, crash or exit; gate=FILE, which init waits for
+ *   card-*   name, uuid, bus, minor; mig=GI:PROFILE,...; unlisted=1; and what the getters below read.
+ *            open=ERROR fails the handle, open=hang never gives it, and query=ERROR fails each reading.
+ *   opened   gains the bus of each card that is started
+ *
+ * -DOLD_DRIVER leaves out every function that is newer than MIG, and all those about health.
  */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15 };
-enum { MAX_CARDS = 16, MAX_SLICES = 7 };
+#ifdef NVIDIAS_HEADER
+#include <nvml.h>
+#else
+#include "nvml_types.h"
+#endif
 
-struct device {
-	char name[96], uuid[96], bus[32];
-	unsigned minor, instance, slice_count;
-	struct device *slices;
+enum { MAX_CARDS = 16, MAX_SLICES = 7, TEXT = 1024 };
+
+struct nvmlDevice_st {
+	char pairs[TEXT];
 };
 
-struct pci_info {
-	char legacy_bus[16];
-	unsigned numbers[5];
-	char bus[32];
+static const struct {
+	const char *word;
+	unsigned number;
+} words[] = {
+	{"unsupported", NVML_ERROR_NOT_SUPPORTED},
+	{"denied", NVML_ERROR_NO_PERMISSION},
+	{"unloaded", NVML_ERROR_DRIVER_NOT_LOADED},
+	{"timeout", NVML_ERROR_TIMEOUT},
+	{"lost", NVML_ERROR_GPU_IS_LOST},
+	{"needs_reset", NVML_ERROR_RESET_REQUIRED},
+	{"mismatch", NVML_ERROR_LIB_RM_VERSION_MISMATCH},
+	{"not_found", NVML_ERROR_GPU_NOT_FOUND},
+	{"unknown", NVML_ERROR_UNKNOWN},
+	{"reset", NVML_GPU_RECOVERY_ACTION_GPU_RESET},
+	{"reboot", NVML_GPU_RECOVERY_ACTION_NODE_REBOOT},
+	{"drain_p2p", NVML_GPU_RECOVERY_ACTION_DRAIN_P2P},
+	{"drain_and_reset", NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET},
+	{"power_cap", nvmlClocksEventReasonSwPowerCap},
+	{"heat", nvmlClocksThrottleReasonHwThermalSlowdown},
+	{"brake", nvmlClocksThrottleReasonHwPowerBrakeSlowdown},
+	{"joining", NVML_GPU_FABRIC_STATE_IN_PROGRESS},
+	{"joined", NVML_GPU_FABRIC_STATE_COMPLETED},
 };
 
-static struct device cards[MAX_CARDS], slices[MAX_CARDS][MAX_SLICES];
+static struct nvmlDevice_st driver, cards[MAX_CARDS], slices[MAX_CARDS][MAX_SLICES];
 static unsigned card_count;
+static int is_started;
 
-static int fault_is(const char *name)
+static const char *path(const char *name)
 {
-	const char *fault = getenv("NVML_FAULT");
-	return fault && !strcmp(fault, name);
+	static char found[TEXT];
+	Dl_info library;
+
+	dladdr((void *) path, &library);
+	int length = strrchr(library.dli_fname, '/') - library.dli_fname;
+	snprintf(found, sizeof found, "%.*s/nvml/%s", length, library.dli_fname, name);
+	return found;
 }
 
-static void add_card(char *fields)
+static void load(nvmlDevice_t device, const char *name)
 {
-	struct device *card = &cards[card_count];
-	char *slice;
+	FILE *file = fopen(name, "r");
 
-	card->slices = slices[card_count++];
-	snprintf(card->name, sizeof card->name, "%s", strsep(&fields, ","));
-	snprintf(card->uuid, sizeof card->uuid, "%s", strsep(&fields, ","));
-	snprintf(card->bus, sizeof card->bus, "%s", strsep(&fields, ","));
-	card->minor = atoi(strsep(&fields, ","));
-	while ((slice = strsep(&fields, ",")) && card->slice_count < MAX_SLICES) {
-		struct device *part = &card->slices[card->slice_count++];
-		part->instance = atoi(strsep(&slice, ":"));
-		snprintf(part->name, sizeof part->name, "%.60s MIG %s", card->name, slice);
-		snprintf(part->uuid, sizeof part->uuid, "MIG-%u-%u", card->minor, part->instance);
+	*device = (struct nvmlDevice_st) {";"};
+	if (file) {
+		fread(device->pairs + 1, 1, TEXT - 2, file);
+		fclose(file);
 	}
 }
 
-int nvmlInit_v2(void)
+/* Empty if there is no such key. */
+static const char *text(nvmlDevice_t device, const char *key)
 {
-	char *list = strdup(getenv("NVML_CARDS") ? getenv("NVML_CARDS") : ""), *card;
+	static char value[TEXT];
 
-	if (fault_is("hang")) {
+	snprintf(value, sizeof value, ";%s=", key);
+	const char *pair = strstr(device->pairs, value), *start = pair ? pair + strlen(value) : "";
+	snprintf(value, sizeof value, "%.*s", (int) strcspn(start, ";"), start);
+	return value;
+}
+
+static unsigned number(nvmlDevice_t device, const char *key)
+{
+	const char *value = text(device, key);
+
+	if (!strcmp(value, "hang")) {
 		signal(SIGTERM, SIG_IGN);
 		for (;;)
 			pause();
 	}
-	if (fault_is("crash"))
+	if (!strcmp(value, "crash"))
 		raise(SIGSEGV);
-	if (fault_is("exit"))
+	if (!strcmp(value, "exit"))
 		exit(1);
-	if (fault_is("unloaded"))
-		return DRIVER_NOT_LOADED;
+	for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+		if (!strcmp(value, words[i].word))
+			return words[i].number;
+	return atoi(value);
+}
+
+static void start_card(nvmlDevice_t card)
+{
+	FILE *opened = fopen(path("opened"), "a");
+
+	if (opened) {
+		fprintf(opened, "%s\n", text(card, "bus"));
+		fclose(opened);
+	}
+}
+
+static nvmlReturn_t start(unsigned flags)
+{
+	glob_t files;
+
+	load(&driver, path("driver"));
+	while (*text(&driver, "gate") && access(text(&driver, "gate"), F_OK))
+		usleep(20000);
+	if (number(&driver, "init"))
+		return number(&driver, "init");
 	puts("real drivers chatter too");
 	fflush(stdout);
-	while ((card = strsep(&list, ";")) && *card && card_count < MAX_CARDS)
-		add_card(card);
-	return SUCCESS;
+	glob(path("card-*"), 0, NULL, &files);
+	for (size_t i = 0; i < files.gl_pathc && i < MAX_CARDS; i++) {
+		load(&cards[card_count], files.gl_pathv[i]);
+		card_count += !number(&cards[card_count], "unlisted");
+	}
+	for (unsigned i = 0; i < card_count && !(flags & NVML_INIT_FLAG_NO_ATTACH); i++)
+		start_card(&cards[i]);
+	is_started = 1;
+	return NVML_SUCCESS;
 }
 
-int nvmlShutdown(void) { return SUCCESS; }
+nvmlReturn_t nvmlInit_v2(void)
+{
+	return start(0);
+}
 
-int nvmlDeviceGetCount_v2(unsigned *count)
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 {
 	*count = card_count;
-	return SUCCESS;
+	return is_started ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
 }
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct device **device)
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 {
 	*device = &cards[index];
-	return strcmp(cards[index].name, "lost") ? SUCCESS : GPU_IS_LOST;
+	return number(*device, "open");
 }
 
-int nvmlDeviceGetName(struct device *device, char *name, unsigned size)
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
 {
-	snprintf(name, size, "%s", device->name);
-	return SUCCESS;
+	snprintf(name, size, "%s", text(device, "name"));
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetUUID(struct device *device, char *uuid, unsigned size)
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
 {
-	snprintf(uuid, size, "%s", device->uuid);
-	return SUCCESS;
+	snprintf(uuid, size, "%s", text(device, "uuid"));
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetPciInfo_v3(struct device *device, struct pci_info *info)
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *info)
 {
-	memcpy(info->bus, device->bus, sizeof info->bus);
-	return SUCCESS;
+	memset(info, 0xff, sizeof *info);
+	snprintf(info->busId, sizeof info->busId, "%.31s", text(device, "bus"));
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetMinorNumber(struct device *device, unsigned *minor)
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor)
 {
-	*minor = device->minor;
-	return SUCCESS;
+	*minor = number(device, "minor");
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetMigMode(struct device *device, unsigned *current, unsigned *pending)
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
 {
-	*current = *pending = 1;
-	return device->slice_count ? SUCCESS : NOT_SUPPORTED;
+	*current = !!*text(device, "mig");
+	*pending = *current || number(device, "mig_pending");
+	return *pending ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
-int nvmlDeviceGetMaxMigDeviceCount(struct device *device, unsigned *count)
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count)
 {
 	(void) device;
 	*count = MAX_SLICES;
-	return SUCCESS;
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetMigDeviceHandleByIndex(struct device *device, unsigned index, struct device **slice)
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *slice)
 {
-	*slice = &device->slices[index];
-	return index < device->slice_count ? SUCCESS : NOT_FOUND;
+	const char *item = text(device, "mig");
+	unsigned instance, size, gigabytes;
+
+	for (unsigned i = 0; i < index && item; i++)
+		item = strchr(item + 1, ',');
+	if (!item || sscanf(item + !!index, "%u:%ug.%ugb", &instance, &size, &gigabytes) != 3)
+		return NVML_ERROR_NOT_FOUND;
+	*slice = &slices[device - cards][index];
+	char *end = (*slice)->pairs;
+	end += sprintf(end, ";gi=%u;size=%u;gb=%u;uuid=MIG-%u-%u", instance, size, gigabytes, number(device, "minor"), instance);
+#ifndef OLD_DRIVER
+	sprintf(end, ";name=%.60s MIG %ug.%ugb", text(device, "name"), size, gigabytes);
+#endif
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetGpuInstanceId(struct device *slice, unsigned *id)
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t slice, unsigned *id)
 {
-	*id = slice->instance;
-	return SUCCESS;
+	*id = number(slice, "gi");
+	return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetComputeInstanceId(struct device *slice, unsigned *id)
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t slice, unsigned *id)
 {
-	(void) slice;
-	*id = 0;
-	return SUCCESS;
+	*id = number(slice, "ci");
+	return NVML_SUCCESS;
 }
+
+nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t slice, nvmlDeviceAttributes_t *sizes)
+{
+	sizes->gpuInstanceSliceCount = sizes->computeInstanceSliceCount = number(slice, "size");
+	sizes->memorySizeMB = number(slice, "gb") * 1024 - 256;
+	return NVML_SUCCESS;
+}
+
+#ifndef OLD_DRIVER
+
+nvmlReturn_t nvmlInitWithFlags(unsigned flags)
+{
+	return start(flags);
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *bus, nvmlDevice_t *device)
+{
+	for (unsigned i = 0; i < card_count; i++)
+		if (!strcasecmp(bus, text(&cards[i], "bus"))) {
+			start_card(&cards[i]);
+			return nvmlDeviceGetHandleByIndex_v2(i, device);
+		}
+	return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+{
+	for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+		const char *key = field->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? "recovery" :
+				  field->fieldId == NVML_FI_DEV_ECC_DBE_VOL_TOTAL       ? "ecc_field" :
+				  field->fieldId == NVML_FI_DEV_REMAPPED_FAILURE        ? "remap_field" : "none";
+
+		/* What the answer does not cover is undefined. */
+		memset(&field->value, 0xff, sizeof field->value);
+		field->nvmlReturn = *text(device, key) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+		field->valueType = *key == 'e' ? NVML_VALUE_TYPE_UNSIGNED_LONG_LONG : NVML_VALUE_TYPE_UNSIGNED_INT;
+		if (field->nvmlReturn == NVML_SUCCESS && *key == 'e')
+			field->value.ullVal = number(device, key);
+		else if (field->nvmlReturn == NVML_SUCCESS)
+			field->value.uiVal = number(device, key);
+	}
+	return number(device, "query");
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t kind,
+					 nvmlEccCounterType_t counter, unsigned long long *count)
+{
+	*count = number(device, kind != NVML_MEMORY_ERROR_TYPE_UNCORRECTED ? "corrected" :
+				counter != NVML_VOLATILE_ECC ? "lifetime" : "ecc");
+	return number(device, "query");
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected,
+				       unsigned *pending, unsigned *failed)
+{
+	*corrected = *uncorrected = *pending = number(device, "remap_pending");
+	*failed = number(device, "remap_failed");
+	return number(device, "query");
+}
+
+nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t *pending)
+{
+	*pending = number(device, "retiring");
+	return number(device, "query");
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons)
+{
+	*reasons = number(device, "slowdown");
+	return number(device, "query");
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *is_active)
+{
+	*is_active = link < number(device, "nvlinks");
+	return link < 12 ? number(device, "query") : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *fabric)
+{
+	fabric->state = number(device, "fabric");
+	fabric->status = NVML_SUCCESS;
+	return fabric->version == nvmlGpuFabricInfo_v2 ? number(device, "query") : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *list)
+{
+	unsigned room = *count;
+
+	*count = number(device, "processes");
+	for (unsigned i = 0; i < *count && *count <= room; i++)
+		list[i].pid = 4001 + i;
+	return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : number(device, "query");
+}
+
+#endif

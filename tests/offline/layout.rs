@@ -6,18 +6,12 @@ use std::collections::BTreeSet;
 
 use self::imports::{Crate, SOURCE};
 
-/// Where files are still part of a circle. This list only shrinks.
-const KNOWN_CIRCLES: &[&str] = &["cli/hardware/", "devices/", "node/", "record/grant/"];
-
 /// Files that still break one of the other rules. This list only shrinks.
 const KNOWN_BREACHES: &[&str] = &["slurm/ctld/mod.rs"];
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let circles = SOURCE
-        .files()
-        .filter(|file| !KNOWN_CIRCLES.iter().any(|known| file.starts_with(known)))
-        .filter_map(|file| SOURCE.circle(file));
+    let circles = SOURCE.files().filter_map(|file| SOURCE.circle(file));
     assert_none("these files import each other", circles.map(|circle| circle.join(" -> ")));
 }
 

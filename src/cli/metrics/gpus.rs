@@ -12,6 +12,10 @@ pub fn families(survey: &Survey) -> Vec<Family> {
     let mut configured = Family::gauge("gpus_configured", "GPUs that Slurm offers on the node.");
     let mut idle = Family::gauge("gpus_idle", "GPUs that a job could have now.");
     let mut detected = Family::gauge("gpus_detected", "GPUs that the node found, if it could tell.");
+    let mut unhealthy = Family::gauge("gpus_unhealthy", "GPUs that are there and cannot be trusted.");
+    let mut unverified = Family::gauge("gpus_unverified", "GPUs that the node could not check.");
+    let mut warned =
+        Family::gauge("gpus_with_warnings", "GPUs with a warning, such as heat or a lost NVLink.");
     let offered = survey.idle_by_node();
     let reports = noted(Reports::open());
     for node in &survey.nodes.list {
@@ -25,13 +29,19 @@ pub fn families(survey: &Survey) -> Vec<Family> {
             Some(reports) if !cards.is_empty() => reports.told(&node.name, &node.extra),
             _ => Published::from_extra(&node.extra).map(|published| published.report),
         };
-        let Some(report) = report.filter(|report| report.verdict != Verdict::Unverified) else { continue };
-        // A model of which no card is left needs its zero, or no alert could compare it.
-        let models = cards.iter().map(|cards| cards.gpu_type.unwrap_or(UNTYPED));
-        for model in models.chain(report.detected.keys().map(String::as_str)).collect::<BTreeSet<_>>() {
-            let count = report.detected.get(model).copied().unwrap_or(0);
-            detected.add(&[("node", &node.name), ("type", model)], count as f64);
+        let Some(report) = report else { continue };
+        // A type of which no card is left needs its zero, or no alert could compare it.
+        let kinds = cards.iter().map(|cards| cards.gpu_type.unwrap_or(UNTYPED));
+        for kind in kinds.chain(report.detected.keys().map(String::as_str)).collect::<BTreeSet<_>>() {
+            let labels = [("node", node.name.as_str()), ("type", kind)];
+            let health = report.health_of(kind);
+            if health.unverified == 0 && report.verdict != Verdict::Unverified {
+                detected.add(&labels, report.detected.get(kind).copied().unwrap_or(0) as f64);
+            }
+            unhealthy.add(&labels, health.unhealthy as f64);
+            unverified.add(&labels, health.unverified as f64);
+            warned.add(&labels, health.warned as f64);
         }
     }
-    vec![configured, detected, idle]
+    vec![configured, detected, idle, unhealthy, unverified, warned]
 }

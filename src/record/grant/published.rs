@@ -16,16 +16,19 @@ pub struct Published {
     v: Version,
     #[serde(flatten)]
     pub report: Report,
+    /// gresgate drained the node. Slurm can overwrite the reason that says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
 }
 
 impl Published {
     /// Every client of the controller loads this with the nodes, so a healthy one only counts its GPUs.
-    pub fn new(report: &Report) -> Self {
+    pub fn new(report: &Report, drained: bool) -> Self {
         let mut report = Report { sources: Vec::new(), failures: Vec::new(), ..report.clone() };
         if !report.verdict.is_fault() && report.devices.iter().all(|gpu| gpu.warnings.is_empty()) {
             report.devices.clear();
         }
-        Self { v: Version, report }
+        Self { v: Version, report, drained }
     }
 
     pub fn from_extra(extra: &str) -> Option<Self> {
@@ -106,7 +109,7 @@ mod tests {
 
     #[test]
     fn other_text_is_kept_byte_for_byte() {
-        let published = Published::new(&Report::default());
+        let published = Published::new(&Report::default(), false);
         for (extra, merged) in [
             ("", "{@}"),
             (" { } ", " {@ } "),
@@ -126,7 +129,7 @@ mod tests {
     #[test]
     fn text_that_is_no_object_is_left_alone() {
         for extra in ["rack 7", "[1]", "{\"a\":1} x", "{\"a\":", "3"] {
-            assert_eq!(Published::new(&Report::default()).merge_into(extra), None, "{extra}");
+            assert_eq!(Published::new(&Report::default(), false).merge_into(extra), None, "{extra}");
             assert_eq!(Published::from_extra(extra), None);
         }
     }

@@ -1,9 +1,9 @@
 //! Reads a record in one pass. The derived reader of a tagged enum would buffer each line twice.
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
-use super::{Event, Grant, Phase, Record};
+use super::record::{Event, Grant, Phase, Record};
 use crate::devices::{Counts, Gpu, Report, Source, Verdict};
 use crate::record::log::Version;
 
@@ -16,7 +16,7 @@ enum Kind {
 
 /// The fields of both kinds.
 #[derive(Deserialize)]
-pub struct Wire {
+struct Wire {
     v: Version,
     time: Timestamp,
     node: String,
@@ -42,15 +42,14 @@ pub struct Wire {
     doubt: Option<String>,
 }
 
-impl TryFrom<Wire> for Record {
-    type Error = &'static str;
-
-    fn try_from(wire: Wire) -> Result<Self, Self::Error> {
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wire = Wire::deserialize(deserializer)?;
         let Wire { v, time, node, detected, verdict, devices, .. } = wire;
         let event = match wire.event {
             Kind::Node => {
                 let Wire { unconfigured, sources, failures, .. } = wire;
-                let configured = wire.configured.ok_or("missing field `configured`")?;
+                let configured = wire.configured.ok_or_else(|| de::Error::missing_field("configured"))?;
                 Event::Node(Report {
                     configured,
                     detected,
@@ -63,8 +62,8 @@ impl TryFrom<Wire> for Record {
             }
             Kind::Grant => {
                 let Wire { uid, user, phase, share, doubt, .. } = wire;
-                let job_id = wire.job_id.ok_or("missing field `job_id`")?;
-                let granted = wire.granted.ok_or("missing field `granted`")?;
+                let job_id = wire.job_id.ok_or_else(|| de::Error::missing_field("job_id"))?;
+                let granted = wire.granted.ok_or_else(|| de::Error::missing_field("granted"))?;
                 Event::Grant(Grant {
                     job_id,
                     uid,

@@ -51,6 +51,8 @@ pub const UPDATES_KEEP_OTHER_TYPES: bool = !since(23, 2);
 pub const ANY_UPDATE_RECOUNTS_TASKS: bool = since(23, 2) && !since(25, 11);
 /// MIG slices are numbered by their place in the card. Later releases sort them by device file.
 pub const SLICES_ARE_IN_CARD_ORDER: bool = !since(23, 2);
+/// `slurmd -Z` without GPUs in its `Gres=` fills in those that it detects.
+pub const DYNAMIC_NODES_DETECT_GPUS: bool = since(26, 5);
 /// `scontrol reconfigure` restarts the daemons, and so can change a node's GPUs.
 pub const RECONFIGURE_CHANGES_GRES: bool = since(23, 11);
 /// slurmctld renews a node's devices only when the number of its records in gres.conf changes.

@@ -34,14 +34,11 @@ pub fn set_extra(node: &str, extra: &str) -> Result<(), String> {
 /// showing its user `why`, provided that the controller holds its steps back until the prolog ends.
 pub fn withdraw(job: u32, why: &str) -> Result<bool, String> {
     let id = abi::job_argument(job);
-    // SAFETY: Slurm has read its configuration, and nothing changes it meanwhile.
-    let has_flag = |flag: u64| u64::from(unsafe { (*sys::slurm_conf()).prolog_flags }) & flag != 0;
-    let steps_wait = has_flag(sys::PROLOG_FLAG_ALLOC as u64) && !has_flag(sys::PROLOG_FLAG_NOHOLD as u64);
     let cannot_be_requeued = |code| [sys::ESLURM_DISABLED, sys::ESLURM_BATCH_ONLY].contains(&(code as _));
     // SAFETY: the calls take numbers, and a string that ends in NUL and is only read.
     let requeued = unsafe {
         match checked(|| sys::slurm_requeue(id, 0)) {
-            Err(code) if steps_wait && cannot_be_requeued(code) => {
+            Err(code) if cannot_be_requeued(code) && steps_wait_for_prolog() => {
                 sys::slurm_notify_job(id, text::c_string(why).as_ptr().cast_mut());
                 match checked(|| sys::slurm_kill_job(id, libc::SIGKILL as u16, 0)) {
                     Err(code) if code != sys::ESLURM_ALREADY_DONE as c_int => Err(code),
@@ -52,6 +49,19 @@ pub fn withdraw(job: u32, why: &str) -> Result<bool, String> {
         }
     };
     requeued.map_err(|code| format!("cannot requeue job {job}: {}", describe(code)))
+}
+
+/// Asks the controller, because 23.02 and 23.11 do not send `PrologFlags` to the prolog's process.
+fn steps_wait_for_prolog() -> bool {
+    let mut conf = std::ptr::null_mut();
+    // SAFETY: the call writes one pointer, to a message that is ours to read and free.
+    let flags = checked(|| unsafe { sys::slurm_load_ctl_conf(0, &raw mut conf) }).map(|()| unsafe {
+        let flags = u64::from((*conf).prolog_flags);
+        abi::free_conf(conf);
+        flags
+    });
+    let has = |flag: u64| flags.is_ok_and(|flags| flags & flag != 0);
+    has(sys::PROLOG_FLAG_ALLOC as u64) && !has(sys::PROLOG_FLAG_NOHOLD as u64)
 }
 
 pub fn reconfigure() -> Result<(), String> {

@@ -5,7 +5,7 @@ mod slurmd;
 
 use std::ffi::{c_char, c_int};
 
-pub use slurmd::{CommandLine, node_name, short_hostname};
+pub use slurmd::{CommandLine, hostname, node_name, short_hostname};
 
 use super::{sys, text};
 

@@ -63,7 +63,7 @@ pub fn node_name(line: &CommandLine) -> Option<String> {
     given.or_else(|| of_host(&short_hostname())).or_else(aliased).or_else(|| of_host("localhost"))
 }
 
-fn hostname() -> String {
+pub fn hostname() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 

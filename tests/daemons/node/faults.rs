@@ -1,70 +1,15 @@
-//! Sick drivers, disks and files. None may stop slurmd or a job, or drain the node.
+//! Sick disks and files. None may stop slurmd or a job, or drain the node.
 
 use std::fs;
 use std::os::unix::fs::{lchown, symlink};
-use std::process::{Child, Stdio};
 
 use serde_json::json;
 
 use super::hardware::Machine;
+use super::slurmd::Slurmd;
 use super::{each, grant, is_drained};
 use crate::disks::Disk;
 use crate::support::{GRANTS, Lab, RELEASE, wait_until};
-
-/// A slurmd for n1 that sees a stand-in machine.
-struct Slurmd(Child);
-
-impl Slurmd {
-    fn start(lab: &Lab, machine: &Machine, variables: &[(&str, &str)]) -> Self {
-        let mut command = lab.root().command("slurmd");
-        machine.host(&mut command).args(["-D", "-N", "n1"]).envs(variables.iter().copied());
-        let slurmd = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        wait_until("n1 to register", || lab.node_field("n1", "State").unwrap() == "IDLE");
-        slurmd
-    }
-}
-
-impl Drop for Slurmd {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-#[test]
-fn an_nvml_that_hangs_or_crashes_leaves_the_node_unverified_and_working() {
-    for (fault, cause) in [("crash", "SIGSEGV"), ("hang", "no answer")] {
-        let lab = Lab::builder().plugstack("log_dir=@DIR@/log on_mismatch=drain").start();
-        let machine = Machine::new(&lab.path(""));
-        machine.install_nvml();
-        let slurmd = Slurmd::start(&lab, &machine, &[("NVML_FAULT", fault)]);
-        assert!(lab.wait_log("slurmd-n1", "detected none: unverified").contains(cause));
-        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", slurmd.0.id()));
-        assert_eq!(children.unwrap_or_default().trim(), "");
-        assert_eq!(grant(&lab, "n1", "--exclusive")["verdict"], "unverified");
-        assert!(!is_drained(&lab, "n1"));
-    }
-}
-
-#[test]
-fn a_card_that_falls_off_the_bus_is_named_with_the_job_that_got_it() {
-    let lab = Lab::builder().start();
-    let machine = Machine::new(&lab.path(""));
-    machine.install_nvml();
-    let cards = [("07", 3, "H100"), ("0f", 2, "H100"), ("47", 1, "A100"), ("4e", 0, "A100")];
-    cards.iter().for_each(|(bus, minor, model)| machine.nvidia(&format!("0000:{bus}:00.0"), *minor, model));
-    let cards =
-        cards.map(|(bus, minor, model)| format!("NVIDIA {model},GPU-{bus},00000000:{bus}:00.0,{minor}"));
-    let _slurmd = Slurmd::start(&lab, &machine, &[("NVML_CARDS", &cards.join(";"))]);
-    let healthy = grant(&lab, "n1", "--gres=gpu:a100:1");
-    assert_eq!((&healthy["verdict"], each(&healthy, "uuid")), (&json!("ok"), json!(["GPU-4e"])));
-
-    machine.fall_off_the_bus("0000:47:00.0");
-    assert_eq!(grant(&lab, "n1", "--gres=gpu:h100:2")["verdict"], "ok");
-    assert_eq!(each(&grant(&lab, "n1", "--gres=gpu:a100:2"), "verdict"), json!(["ok", "missing"]));
-    let audit = lab.root().gresgate("audit @DIR@/log --job 3").exits(1).says("job 3 of alice on n1");
-    audit.says("nvidia1 (GPU-47, 0000:47:00.0) is missing: it has fallen off the bus");
-}
 
 #[test]
 fn a_healthy_amd_node_raises_no_alarm() {
@@ -76,7 +21,7 @@ fn a_healthy_amd_node_raises_no_alarm() {
     let machine = Machine::new(&lab.path(""));
     machine.drm("0000:c3:00.0", 128, Some("AMD Instinct MI210"));
     machine.drm("0000:03:00.0", 129, Some("AMD Instinct MI210"));
-    let _slurmd = Slurmd::start(&lab, &machine, &[]);
+    let _slurmd = Slurmd::start(&lab, &machine);
     let record = grant(&lab, "n1", "--gres=gpu:2");
     assert_eq!(
         (&record["verdict"], each(&record, "bus")),

@@ -1,11 +1,14 @@
 //! The node role, and the commands that build on it.
 
 mod acting;
+mod drivers;
 mod faults;
 mod fence;
 mod grants;
 #[path = "../../common/hardware.rs"]
 mod hardware;
+mod health;
+mod slurmd;
 
 use serde_json::Value;
 

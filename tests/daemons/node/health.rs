@@ -1,0 +1,127 @@
+//! Unhealthy cards: at a job's start and end, and under `gresgate health`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::slurmd::{BUSES, Slurmd, four_cards};
+use super::{each, grant, hold, is_drained, show_node};
+use crate::support::{GRANTS, Lab, wait_until};
+
+#[test]
+fn by_default_a_sick_card_is_only_recorded_with_the_job_that_it_hit() {
+    let lab = Lab::builder().plugstack("log_dir=@DIR@/log on_mismatch=drain").start();
+    let machine = four_cards(&lab);
+    let _slurmd = Slurmd::start(&lab, &machine);
+    machine.opened_cards();
+    let hit = hold(&lab, "-w n1 --gres=gpu:h100:1");
+    assert_eq!(machine.opened_cards(), [BUSES[2]]);
+
+    machine.set_card(BUSES[2], "processes=1");
+    machine.set_card(BUSES[3], "processes=1");
+    let busy = lab.root().gresgate("health n1 --json").succeeds().json();
+    assert_eq!(
+        each(&busy, "warnings"),
+        json!([null, null, null, ["processes of no job are left on it: 4001"]])
+    );
+
+    machine.xid(BUSES[2], 48);
+    assert_eq!(grant(&lab, "n1", "--gres=gpu:a100:2")["verdict"], "ok");
+    lab.write("work/end", "");
+    let ended = lab.wait_record(GRANTS, |record| record["job_id"] == hit && record["phase"] == "end");
+    assert_eq!((&ended["verdict"], each(&ended, "remedy")), (&json!("unhealthy"), json!(["reset the GPU"])));
+    lab.root()
+        .gresgate("audit --user alice")
+        .exits(1)
+        .says(&format!("job {hit} of alice ended on n1"))
+        .says("Xid 48");
+
+    machine.set_card(BUSES[0], "recovery=reboot");
+    assert_eq!(each(&grant(&lab, "n1", "--gres=gpu:a100:2"), "verdict"), json!(["unhealthy", "ok"]));
+    assert!(!is_drained(&lab, "n1"));
+    lab.root()
+        .gresgate("nodes n1")
+        .exits(1)
+        .says("is unhealthy: the driver asks for a reboot; reboot the node");
+}
+
+#[test]
+fn a_job_is_kept_off_an_unhealthy_card_and_let_onto_a_hot_one() {
+    let lab =
+        Lab::builder().conf("PrologFlags=Alloc").plugstack("log_dir=@DIR@/log on_unhealthy=drain").start();
+    let machine = four_cards(&lab);
+    let _slurmd = Slurmd::start(&lab, &machine);
+    machine.set_card(BUSES[0], "slowdown=heat;remap_pending=1");
+    machine.set_card(BUSES[2], "ecc=1");
+    let hot = grant(&lab, "n1", "--gres=gpu:a100:1");
+    assert!(hot["verdict"] == "ok" && each(&hot, "warnings").to_string().contains("too hot"), "{hot}");
+    assert!(!is_drained(&lab, "n1"));
+
+    let told = lab.user("alice").run("srun -w n1 --gres=gpu:h100:1 touch ran").fails();
+    lab.wait_log("slurmd-n1", "gresgate: cancelled job 2");
+    assert!(!told.stderr.contains("Prolog failure"), "{}", told.stderr);
+    assert!(
+        show_node(&lab, "n1").contains("0000:0f:00.0) is unhealthy: it has had 1 uncorrectable ECC error")
+    );
+
+    lab.root().run("scontrol update NodeName=n1 State=RESUME").succeeds();
+    machine.set_card(BUSES[0], "");
+    assert_eq!(grant(&lab, "n1", "--gres=gpu:a100:1")["verdict"], "ok");
+    assert!(!is_drained(&lab, "n1"));
+    let job = lab.user("alice").sbatch("-w n1 --gres=gpu:h100:1 --wrap='touch ran'").job_id();
+    lab.wait_log("slurmd-n1", &format!("requeued job {job}"));
+    lab.wait_job(job, "PENDING");
+    assert!(is_drained(&lab, "n1") && !lab.path("work/ran").exists());
+}
+
+#[test]
+fn slurms_health_check_drains_an_idle_node_that_loses_a_card() {
+    let lab = Lab::builder()
+        .conf("HealthCheckProgram=@DIR@/check\nHealthCheckInterval=1")
+        .file("check", "#!/bin/sh\nSLURM_CONF=@DIR@/slurm.conf exec @DIR@/plugins/gresgate health\n")
+        .plugstack("log_dir=@DIR@/log on_mismatch=drain publish=extra")
+        .create();
+    fs::set_permissions(lab.path("check"), fs::Permissions::from_mode(0o755)).unwrap();
+    lab.root().gresgate("--version").succeeds();
+    lab.start_controller();
+    let machine = four_cards(&lab);
+    let _slurmd = Slurmd::start(&lab, &machine);
+    machine.set_card(BUSES[1], "open=lost");
+    machine.set_card(BUSES[2], "recovery=reset");
+    machine.set_card(BUSES[3], "slowdown=heat");
+    wait_until("the report", || show_node(&lab, "n1").contains("too hot"));
+    let shown = show_node(&lab, "n1");
+    assert!(
+        shown.contains("0000:47:00.0) is missing: NVML has lost it [") && shown.contains(r#""drained":true"#),
+        "{shown}"
+    );
+
+    // A user has only `extra` to go by.
+    let metrics = lab.user("bob").gresgate("metrics").succeeds();
+    for line in [
+        r#"gpus_detected{node="n1",type="a100"} 1"#,
+        r#"gpus_detected{node="n1",type="h100"} 2"#,
+        r#"gpus_unhealthy{node="n1",type="a100"} 0"#,
+        r#"gpus_unhealthy{node="n1",type="h100"} 1"#,
+        r#"gpus_with_warnings{node="n1",type="h100"} 1"#,
+    ] {
+        assert!(metrics.stdout.contains(line), "{line} in {}", metrics.stdout);
+    }
+    let rows = lab.user("bob").gresgate("nodes n1 --json").exits(1).json();
+    assert_eq!([&rows[0]["verdict"], &rows[1]["verdict"]], ["missing", "unhealthy"]);
+    assert!(rows[1]["warnings"].to_string().contains("too hot"), "{rows}");
+}
+
+#[test]
+fn a_failing_driver_does_not_clear_a_sick_card() {
+    let lab = Lab::builder().plugstack("log_dir=@DIR@/log on_unhealthy=drain").start();
+    let machine = four_cards(&lab);
+    let _slurmd = Slurmd::start(&lab, &machine);
+    lab.root().run("scontrol update NodeName=n1 State=DRAIN Reason=fans").succeeds();
+    machine.set_card(BUSES[0], "ecc=1");
+    lab.root().gresgate("health n1").exits(1).says("n1 is drained already: fans");
+    machine.set_driver("init=crash");
+    let report = lab.root().gresgate("health n1 --json").exits(1).json();
+    assert_eq!(each(&report, "verdict"), json!(["unhealthy", "unverified", "unverified", "unverified"]));
+}

@@ -1,0 +1,5 @@
+//! `gresgate devices` and `gresgate health` on stand-in hardware.
+
+mod detection;
+mod health;
+mod node;
