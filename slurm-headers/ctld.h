@@ -41,6 +41,7 @@ void *pack_all_part(uint16_t flags, uid_t asker, uint16_t protocol);
 void *show_resv(uid_t asker, uint16_t protocol);
 #else
 void pack_all_node(char **bytes, int *size, uint16_t flags, uid_t asker, uint16_t protocol);
+void pack_one_node(char **bytes, int *size, uint16_t flags, uid_t asker, const char *name, uint16_t protocol);
 void pack_all_part(char **bytes, int *size, uint16_t flags, uid_t asker, uint16_t protocol);
 void show_resv(char **bytes, int *size, uid_t asker, uint16_t protocol);
 #endif

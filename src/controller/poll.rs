@@ -75,12 +75,14 @@ impl Poller {
     }
 
     fn ask(&mut self) -> Option<(Nodes, Partitions)> {
-        let nodes = Nodes::load_without_use().ok()?;
+        let mut nodes = Nodes::load_without_use().ok()?;
         self.node_count = nodes.list.len();
         if ctld::reservations_changed() >= self.polled {
             self.reservations = reservations::load()?;
         }
-        Some((nodes, Partitions::load().ok()?))
+        let partitions = Partitions::load().ok()?;
+        nodes.load_hidden(&partitions);
+        Some((nodes, partitions))
     }
 
     /// If the writer is that far behind its disk hangs, and polling must go on without it.

@@ -142,7 +142,7 @@ mod tests {
     fn news(registrations: &mut Registrations, started: i64, gres: &str) -> Vec<String> {
         let node =
             Node { name: "n1".into(), slurmd_start_time: started, gres: gres.into(), ..Node::default() };
-        let records = registrations.compare(&Nodes { list: vec![node] });
+        let records = registrations.compare(&Nodes { list: vec![node], hidden: vec![] });
         records.iter().map(|record| record.news.to_string()).collect()
     }
 

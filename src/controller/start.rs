@@ -13,7 +13,7 @@ use super::user_cache::{self, UserCache};
 use super::{poll, writer};
 use crate::os::thread;
 use crate::slurm::log::{self, guard};
-use crate::slurm::query::Config;
+use crate::slurm::query::{Config, ExplicitGpus};
 
 static CONTROLLER: OnceCell<Controller> = OnceCell::new();
 
@@ -31,6 +31,8 @@ fn launch() -> &'static Controller {
     let mut first = None;
     let controller = CONTROLLER.get_or_init(|| {
         let config = Config::local();
+        // A hook must not be the first to need this file.
+        ExplicitGpus::beside(&config.path);
         let state = ArcSwap::from_pointee(State::new(&config));
         first = Some(Housekeeping::start(&config, &state));
         let privileged_uids = if std::env::var_os(super::NOBODY_IS_EXEMPT).is_some() {

@@ -62,6 +62,8 @@ pub struct Known {
 
 impl Known {
     pub fn new(cluster: Cluster) -> Arc<Self> {
+        // Here, so that a hook finds it built.
+        cluster.index();
         Arc::new(Self { cluster, id: OnceCell::new() })
     }
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::pattern::padded_len;
+use super::span::Span;
 
 /// Folds names as `scontrol show hostlist` does: in the order given, with repeats kept, and only
 /// by the number that ends a name.
@@ -16,16 +17,28 @@ pub fn fold<S: AsRef<str>>(hosts: impl IntoIterator<Item = S>) -> String {
         let (prefix, digits) = host.split_at(host.trim_end_matches(|c: char| c.is_ascii_digit()).len());
         match digits.parse() {
             Ok(number) => {
-                if prefix != run.prefix {
-                    run.flush(&mut list);
-                    prefix.clone_into(&mut run.prefix);
-                }
-                run.push(number, digits.len());
+                run.push(prefix, Range { first: number, last: number, width: digits.len() }, &mut list)
             }
             Err(_) => {
                 run.flush(&mut list);
                 list.extend([host, ","]);
             }
+        }
+    }
+    run.flush(&mut list);
+    list.pop();
+    list
+}
+
+/// [`fold`], for hosts that come in spans.
+pub fn fold_spans(spans: &[Span]) -> String {
+    let (mut list, mut run) = (String::new(), Run::default());
+    for &Span { ref prefix, digits, first, last } in spans {
+        if digits == 0 {
+            run.flush(&mut list);
+            list.extend([prefix, ","]);
+        } else {
+            run.push(prefix, Range { first, last, width: digits as usize }, &mut list);
         }
     }
     run.flush(&mut list);
@@ -47,14 +60,19 @@ struct Range {
 }
 
 impl Run {
-    fn push(&mut self, number: u64, width: usize) {
+    fn push(&mut self, prefix: &str, next: Range, list: &mut String) {
+        if prefix != self.prefix {
+            self.flush(list);
+            prefix.clone_into(&mut self.prefix);
+        }
         match self.ranges.last_mut() {
             Some(range)
-                if range.last.checked_add(1) == Some(number) && padded_len(number, range.width) == width =>
+                if range.last.checked_add(1) == Some(next.first)
+                    && padded_len(next.first, range.width) == next.width =>
             {
-                range.last = number;
+                range.last = next.last;
             }
-            _ => self.ranges.push(Range { first: number, last: number, width }),
+            _ => self.ranges.push(next),
         }
     }
 

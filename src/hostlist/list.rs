@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::pattern::Pattern;
-use super::{Error, fold, parse};
+use super::span::{Span, merged};
+use super::{Error, MAX_HOSTS, fold, parse};
 
 /// A node list. Only [`iter`](Self::iter) and `Display`, which folds it anew, expand it.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +42,23 @@ impl HostList {
     /// Whether it costs no more to expand than `hosts` with names of a usual length.
     pub(crate) fn is_within(&self, hosts: usize) -> bool {
         self.weight() <= hosts
+    }
+
+    /// The hosts in runs, repeats included.
+    pub(crate) fn spans(&self) -> Vec<Span> {
+        let mut spans = Vec::new();
+        self.patterns.iter().for_each(|pattern| pattern.add_spans(&mut spans));
+        spans
+    }
+
+    /// The number of hosts, each counted once. Only in a list of huge names do repeats count.
+    pub(crate) fn distinct(&self) -> usize {
+        let is_plain = matches!(self.patterns.as_slice(), [only] if only.has_no_repeats());
+        if is_plain || !self.is_within(MAX_HOSTS) {
+            self.len
+        } else {
+            merged(self.spans()).iter().map(Span::count).sum()
+        }
     }
 
     /// The hosts, made one at a time.

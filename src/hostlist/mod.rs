@@ -18,7 +18,10 @@ mod fold;
 mod list;
 mod parse;
 mod pattern;
+mod span;
 
 pub use error::{Error, MAX_HOSTS, MAX_NAME};
 pub use fold::fold;
+pub(crate) use fold::fold_spans;
 pub use list::HostList;
+pub(crate) use span::{Span, merged};

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use compact_str::CompactString;
 
+use super::span::{MAX_DIGITS, Span};
+
 #[derive(Clone, Debug)]
 pub struct Pattern {
     brackets: Vec<Bracket>,
@@ -51,6 +53,33 @@ impl Pattern {
             bracket.write(index / bracket.stride % bracket.len, &mut host);
         }
         host + &self.suffix
+    }
+
+    /// Adds its hosts to `spans`.
+    pub fn add_spans(&self, spans: &mut Vec<Span>) {
+        let Some(last) = self.brackets.last().filter(|_| self.suffix.is_empty()) else {
+            return spans.extend((0..self.len).map(|index| Span::of(&self.host(index))));
+        };
+        // The last bracket turns fastest, so its ranges are runs of hosts.
+        for (start, range) in
+            (0..self.len).step_by(last.len).flat_map(|at| last.ranges.iter().map(move |range| (at, range)))
+        {
+            let mut done = 0;
+            while done <= range.last - range.first {
+                let span = Span::of(&self.host(start + range.before + done as usize));
+                let number = range.first + done;
+                // A span ends where the bracket's number gains a digit.
+                let limit = 10_u64.pow(padded_len(number, range.width).min(MAX_DIGITS as usize) as u32);
+                let more = (range.last - number).min(limit - 1 - number % limit);
+                spans.push(Span { last: span.first + more, ..span });
+                done += more + 1;
+            }
+        }
+    }
+
+    /// It has at most one range, and so names no host twice.
+    pub fn has_no_repeats(&self) -> bool {
+        self.brackets.iter().map(|bracket| bracket.ranges.len()).sum::<usize>() <= 1
     }
 
     /// The most bytes of a name.

@@ -46,6 +46,7 @@ impl Job {
         if fields.contains(Field::MinCpus) {
             self.max_cpus = update.max_cpus.or(self.max_cpus);
         }
+        self.picks_from_list |= update.picks_from_list;
         self.defaulted -= fields;
         if fields.contains(Field::MinNodes) && self.nodes_pass_for_echo() {
             self.max_nodes = self.min_nodes;

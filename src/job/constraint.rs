@@ -2,31 +2,57 @@
 
 use nom::Parser;
 use nom::branch::alt;
-use nom::bytes::complete::take_while1;
+use nom::bytes::complete::{is_not, take_while1};
 use nom::character::complete::{char, one_of};
-use nom::combinator::all_consuming;
-use nom::multi::separated_list1;
-use nom::sequence::delimited;
+use nom::combinator::{all_consuming, opt};
+use nom::multi::{many0, separated_list1};
+use nom::sequence::{delimited, terminated};
 
-use crate::cluster::Text;
+use crate::cluster::{Index, NodeSet};
 
-/// Slurm itself allows one level of parentheses.
-const DEEPEST: u8 = 8;
+/// Slurm refuses a longer constraint.
+const LONGEST: usize = 1024;
 
-/// False only if no job with this constraint can get a node with these features.
+type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;
+
+/// All the nodes that a job with this constraint can get. `None` if it may get any.
 ///
-/// Counts and brackets (`[a*2&b*1]`) let the nodes of a job differ, so they rule out nothing here.
-pub fn admits(constraint: &str, features: &[Text]) -> bool {
-    constraint.contains(['[', '*', '!', ' ']) || group(&mut { constraint }, features, DEEPEST).unwrap_or(true)
+/// Counts (`[a*2&b*1]`) let the job's other nodes be of any kind. A feature that no known node has may
+/// be a new one. And where parentheses meet brackets, releases differ.
+pub fn admitted(constraint: &str, index: &Index) -> Option<NodeSet> {
+    if constraint.len() > LONGEST || (constraint.contains('(') && constraint.contains('[')) {
+        return None;
+    }
+    let feature = || is_not("&,|()[]*").map_opt(|name| Some(index.feature(name)?.into_owned()));
+    let group = |open, close| delimited(char(open), move |rest| joined(rest, feature()), char(close));
+    let terms = |rest| joined(rest, alt((group('(', ')'), group('[', ']'), feature())));
+    // Slurm passes over an operator at the end.
+    Some(all_consuming(terminated(terms, opt(one_of("&,|")))).parse(constraint).ok()?.1)
 }
 
-/// The nodes that the counts of a constraint call for, such as 3 for `[a*2&b*1]`.
-pub fn counted_nodes(constraint: &str) -> u64 {
+/// Terms with operators between them. Releases differ on how a mixture binds, but every reading needs
+/// one of the terms.
+fn joined<'a>(
+    text: &'a str,
+    mut term: impl Parser<&'a str, Output = NodeSet, Error = ()>,
+) -> Parsed<'a, NodeSet> {
+    let (rest, mut nodes) = term.parse(text)?;
+    let (rest, others) = many0((one_of("&,|"), term)).parse(rest)?;
+    let needs_all = others.iter().all(|(operator, _)| *operator != '|');
+    for (_, other) in &others {
+        if needs_all { nodes &= other } else { nodes |= other }
+    }
+    Ok((rest, nodes))
+}
+
+/// The counts in a constraint, such as 2 and 1 for `[a*2&b*1]`.
+pub fn counts(constraint: &str) -> impl Iterator<Item = u64> {
     let count = |after: &str| {
-        let digits = after.trim_start_matches([' ', '+']).split(|c: char| !c.is_ascii_digit()).next();
-        digits.and_then(|digits| digits.parse::<u32>().ok()).map_or(0, u64::from)
+        let digits = after.trim_start().trim_start_matches('+').split(|c: char| !c.is_ascii_digit()).next();
+        // Slurm wraps a number that is too large, and one with a minus, round to any other.
+        digits.and_then(|digits| digits.parse::<u16>().ok()).unwrap_or(u16::MAX).into()
     };
-    constraint.split('*').skip(1).map(count).sum()
+    constraint.split('*').skip(1).map(count)
 }
 
 /// The features that a constraint names, if it is of a form that every release accepts: names, and
@@ -39,53 +65,52 @@ pub fn plain_features(constraint: &str) -> Option<Vec<&str>> {
     Some(terms.concat())
 }
 
-/// Reads up to a closing parenthesis or the end.
-fn group(rest: &mut &str, features: &[Text], depth: u8) -> Option<bool> {
-    let (mut all, mut any) = (true, false);
-    let (mut saw_and, mut saw_or) = (false, false);
-    loop {
-        let holds = if let Some(inner) = rest.strip_prefix('(') {
-            *rest = inner;
-            group(rest, features, depth.checked_sub(1)?)?
-        } else {
-            let (name, after) = rest.split_at(rest.find(['&', ',', '|', '(', ')']).unwrap_or(rest.len()));
-            *rest = after;
-            features.iter().any(|feature| feature == name)
-        };
-        (all, any) = (all && holds, any || holds);
-        let mut marks = rest.chars();
-        let mark = marks.next();
-        *rest = marks.as_str();
-        match mark {
-            Some('&' | ',') => saw_and = true,
-            Some('|') => saw_or = true,
-            // Releases differ on how a mixture binds, but every reading needs one of the terms.
-            Some(')') | None => return Some(if saw_and && !saw_or { all } else { any }),
-            Some(_) => return None,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::{Cluster, Shape};
 
     #[test]
-    fn counts_add_up() {
-        assert_eq!(["a", "a*4", "[a*2&(b|c)*10]"].map(counted_nodes), [0, 4, 12]);
+    fn counts_are_read_as_strtol_reads_them() {
+        let counted =
+            ["a", "a*4", "[a*\t+2&(b|c)*10]", "a*4294967298"].map(|text| Vec::from_iter(counts(text)));
+        assert_eq!(counted, [vec![], vec![4], vec![2, 10], vec![65_535]]);
     }
 
     #[test]
     fn only_what_is_sure_is_ruled_out() {
-        let features = ["a100".into(), "ib".into()];
-        for admitted in
-            ["a100", "a100&ib", "a100,ib", "h100|a100", "(h100|a100)&ib", "[h100*1&a100*1]", "!h100"]
-        {
-            assert!(admits(admitted, &features), "{admitted}");
+        let shape = |nodes: &str, features: [&str; 2]| Shape {
+            nodes: nodes.into(),
+            features: features.map(Into::into).into(),
+            ..Shape::default()
+        };
+        let shapes =
+            vec![shape("a", ["a100", "ib"]), shape("h", ["h100", "ib"]), shape("v", ["v100", "eth"])];
+        let cluster = Cluster { shapes, ..Cluster::default() };
+        let nodes = |text| admitted(text, cluster.index()).map(|nodes| cluster.index().fold(&nodes));
+        for (constraints, expected) in [
+            (
+                &["a100", "a100&ib", "a100,ib", "a100,", "a100|", "(a100)&", "[a100]", "(a100|v100)&ib"][..],
+                Some("a"),
+            ),
+            (&["h100|a100", "ib&", "[a100|h100]", "(a100&ib)|h100", "ib&[a100|h100|v100]"], Some("a,h")),
+            (&["a100&eth"], Some("")),
+            (&["v100|a100&ib"], Some("a,h,v")),
+            (
+                &[
+                    "a100*1",
+                    "[h100*1&a100*1]",
+                    "!h100",
+                    "a10",
+                    "a100|new",
+                    "(a100)ib",
+                    "[(a100&ib)|v100]",
+                    ",",
+                ],
+                None,
+            ),
+        ] {
+            constraints.iter().for_each(|text| assert_eq!(nodes(text).as_deref(), expected, "{text}"));
         }
-        for ruled_out in ["h100", "a100&eth", "h100|v100", "(h100|v100)&ib", "(a100&eth)|h100", "a10"] {
-            assert!(!admits(ruled_out, &features), "{ruled_out}");
-        }
-        assert!(admits(&"(".repeat(100_000), &features));
     }
 }

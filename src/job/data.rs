@@ -1,10 +1,10 @@
 //! [`Job`] and [`Field`], made from the tables of [`super::fields`].
 
 use std::any::Any;
-use std::collections::HashSet;
 
 use enumset::{EnumSet, EnumSetType, enum_set};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::fields::{job_fields, job_properties};
 use super::tres::{Resource, TresList};
@@ -52,6 +52,13 @@ macro_rules! define {
             pub fn identical(&self, other: &Self, field: Field) -> bool {
                 match field {
                     $(Field::$variant => self.$member == other.$member,)*
+                }
+            }
+
+            /// The bytes of one field's text.
+            pub fn len_of(&self, field: Field) -> usize {
+                match field {
+                    $(Field::$variant => text_len(&self.$member),)*
                 }
             }
 
@@ -157,14 +164,22 @@ impl Job {
         self.partitions.as_deref().unwrap_or_default().split(',').filter(|name| !name.is_empty())
     }
 
+    /// The partition of a job that names none. Slurm takes `-p ,` for the cluster's default.
+    pub fn implied_partition<'a>(&self, cluster: &'a Cluster) -> Option<&'a Partition> {
+        cluster.partition_for(self.reservation.as_deref().filter(|_| self.partitions.is_none()))
+    }
+
     /// The partitions in which the job can start, each once, less any that `cluster` does not know.
     pub fn destinations<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Partition> {
         let names = self.partition_names();
-        let unnamed =
-            names.clone().next().is_none().then(|| cluster.partition_for(self.reservation.as_deref()));
+        let unnamed = names.clone().next().is_none().then(|| self.implied_partition(cluster));
         let named = names.filter_map(|name| cluster.partition(name));
-        let mut seen = HashSet::new();
+        let mut seen = SmallVec::<[&Partition; 4]>::new();
         let all = named.chain(unnamed.flatten()).map(|partition| cluster.destination(partition));
-        all.filter(move |partition| seen.insert(&partition.name))
+        all.filter(move |&partition| {
+            let is_new = seen.iter().all(|&earlier| !std::ptr::eq(earlier, partition));
+            seen.extend(is_new.then_some(partition));
+            is_new
+        })
     }
 }

@@ -13,7 +13,7 @@ pub struct DisguisedType(Text);
 
 /// A rule about a type would not know it under such a name.
 pub fn disguised_type(asked: &Asked, cluster: &Cluster) -> Option<DisguisedType> {
-    let real = || cluster.shapes.iter().flat_map(|shape| &shape.gpus).filter_map(|gpus| gpus.model.as_ref());
+    let real = || cluster.index().gpu_types().iter();
     let mut unknown = asked
         .types
         .iter()

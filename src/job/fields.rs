@@ -144,6 +144,8 @@ macro_rules! job_properties {
             spread: bool, at (bitflags) as spread;
             /// `--contiguous`.
             contiguous: bool, at (contiguous) as contiguous;
+            /// The job has a `-w`, of which this Slurm takes only as many nodes as the job asks for.
+            picks_from_list: bool, at (req_nodes) as picks_from_list;
             /// `--use-min-nodes`.
             fewest_nodes: bool, at (bitflags) as fewest_nodes;
             /// The job sets cores aside, for which Slurm gives it whole nodes.

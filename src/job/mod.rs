@@ -19,7 +19,7 @@ mod totals;
 mod tres;
 mod update;
 
-pub use bounds::{Bounds, Demand, TypeDemand};
+pub use bounds::{Bounds, Demand, Inherited, PerGpu, Placement, Terms, TypeDemand};
 pub use data::{Field, Fields, Job, Megabytes, Sharing, TRES_LISTS};
 pub use disguised_type::{DisguisedType, disguised_type};
 pub use grant::{ByType, Grant, NodeGrant, Run};

@@ -1,6 +1,5 @@
 //! The built-in rule: a job may not ask for more nodes than it has tasks.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use super::{Asked, Field, Job};
@@ -23,11 +22,12 @@ enum Cause {
 }
 
 /// Finds a task count below the least node count, the length of `-w`, or the nodes that the GPU
-/// options force.
+/// options force. A `-w` that is longer than `-N` does not count where Slurm picks from it.
 pub fn too_many_nodes(job: &Job) -> Option<TooManyNodes> {
     let tasks = u64::from(job.tasks.filter(|_| !job.defaulted.contains(Field::Tasks))?);
     let counted = (job.min_nodes.map_or(1, u64::from), Cause::Count);
-    let listed = (job.listed_nodes(), Cause::List);
+    let is_pool = |listed| job.picks_from_list && job.min_nodes.is_some_and(|least| listed > least.into());
+    let listed = (Some(job.listed_nodes()).filter(|&listed| !is_pool(listed)).unwrap_or(0), Cause::List);
     let forced = if job.tres_per_job.is_some() && job.tres_per_node.is_some() { forced(job) } else { None };
     // Clients copy the other two into the node count, so of equals the later is the cause.
     let (nodes, cause) = [counted, listed].into_iter().chain(forced).max_by_key(|(nodes, _)| *nodes)?;
@@ -49,26 +49,9 @@ fn forced(job: &Job) -> Option<(u64, Cause)> {
 impl Job {
     /// How many nodes `-w` names; 0 without it, or if only Slurm can read it.
     pub fn listed_nodes(&self) -> u64 {
-        self.required_nodes.as_deref().map_or(0, distinct_hosts)
+        let list = self.required_nodes.as_deref().and_then(|list| HostList::parse(list).ok());
+        list.map_or(0, |list| list.distinct() as u64)
     }
-
-    /// The [`HostList::weight`] of what [`Self::listed_nodes`] expands.
-    pub fn listed_weight(&self) -> usize {
-        let weight =
-            |text| HostList::parse(text).ok().filter(|list| may_repeat(text, list)).map(|list| list.weight());
-        self.required_nodes.as_deref().and_then(weight).unwrap_or(0)
-    }
-}
-
-fn distinct_hosts(text: &str) -> u64 {
-    let Ok(list) = HostList::parse(text) else { return 0 };
-    (if may_repeat(text, &list) { list.iter().collect::<HashSet<_>>().len() } else { list.len() }) as u64
-}
-
-/// A host is repeated only to place tasks one by one, and no such list is very long.
-fn may_repeat(text: &str, list: &HostList) -> bool {
-    const LONGEST: usize = 16_384;
-    text.contains(',') && list.is_within(LONGEST)
 }
 
 impl TooManyNodes {

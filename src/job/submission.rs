@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::data::Job;
+use super::data::{Field, Fields, Job, TRES_LISTS};
 use super::update::Update;
 use crate::cluster::Text;
 
@@ -13,6 +13,26 @@ pub struct Submission {
     pub update: Option<Box<Update>>,
     /// Root or SlurmUser sent it.
     pub privileged: bool,
+}
+
+impl Submission {
+    /// The same request with the first of its partitions and QOS, and without node lists or long texts.
+    pub fn abridged(&self) -> Self {
+        let mut short = self.clone();
+        abridge(&mut short.job);
+        short.update.iter_mut().for_each(|update| abridge(&mut update.old));
+        short
+    }
+}
+
+fn abridge(job: &mut Job) {
+    // A list of TRES counts its parsed items too.
+    let is_long = |field| job.len_of(field) > if TRES_LISTS.contains(field) { 256 } else { 32 };
+    let long: Fields = Fields::all().iter().filter(|&field| is_long(field)).collect();
+    let firsts = [&job.partitions, &job.qos].map(|list| Some(Text::from(list.as_ref()?.split(',').next()?)));
+    job.copy_fields(&Job::default(), long | Field::RequiredNodes | Field::ExcludedNodes);
+    [job.partitions, job.qos] = firsts.map(|first| first.filter(|name| name.len() <= 64));
+    job.array = job.array.as_ref().map(|_| "1".into());
 }
 
 /// A user as the name service knows them.

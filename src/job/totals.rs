@@ -23,6 +23,8 @@ pub struct Asked {
     pub types: SmallVec<[AskedType; 2]>,
     /// The option that `gpus` was counted from: one of the four TRES fields, or `TasksPerGpu`.
     pub carrier: Option<Field>,
+    /// Its shards, or its percentages of a GPU under MPS.
+    pub shares: u64,
     pub cpus: u64,
     /// MB in all; `None` if the user gave none, and 0 for all the memory of the nodes.
     pub memory: Option<u64>,
@@ -60,6 +62,9 @@ impl Asked {
         }
         asked.count_tasks_and_gpus(job);
         asked.gpus_per_node = if asked.nodes == 1 { asked.gpus } else { asked.gpus.div_ceil(asked.nodes) };
+        if asked.shares > 0 {
+            asked.shares = asked.count_shares(job);
+        }
         asked.cpus = asked.count_cpus(job);
         asked.memory = asked.count_memory(job);
         Ok(asked)
@@ -74,6 +79,7 @@ impl Asked {
         for item in items {
             // Slurm skips a count of zero, and of repeats heeds the last.
             if !item.is_gpu() || item.count == 0 {
+                self.shares |= u64::from(item.is_share());
                 continue;
             }
             let at = match self.types.iter().position(|known| known.name == item.kind) {
@@ -125,18 +131,31 @@ impl Asked {
     fn count_cpus(&self, job: &Job) -> u64 {
         let stated = job.min_cpus.map_or(0, u64::from);
         let by_node = if job.given(Field::CpusPerNode) { job.cpus_of_nodes(self.nodes) } else { 0 };
+        let by_task = self.tasks.saturating_mul(job.cpus_per_task.unwrap_or(1).into());
         match job.cpus_of_gpus(self.gpus) {
             // With `--overcommit` the tasks share fewer CPUs, which only the demand takes into account.
-            0 => self.tasks.saturating_mul(job.cpus_per_task.unwrap_or(1).into()).max(by_node).max(stated),
-            // Slurm grants the larger amount, so an update cannot hide behind `--cpus-per-gpu`.
-            by_gpu => {
-                let by_task = job.cpus_per_task.map_or(0, |each| self.tasks.saturating_mul(each.into()));
-                by_gpu.max(by_node).max(by_task).max(if stated > job.cpus_of_tasks(self) {
-                    stated
-                } else {
-                    0
-                })
-            }
+            0 => by_task.max(by_node).max(stated),
+            by_gpu if job.overcommit && job.cpus_per_task.is_none() => by_gpu.max(by_node).max(stated),
+            // Slurm grants the largest amount: every task takes a CPU, whatever `--cpus-per-gpu` says.
+            by_gpu => by_gpu.max(by_node).max(by_task).max(stated),
+        }
+    }
+
+    fn count_shares(&self, job: &Job) -> u64 {
+        let in_list = |field| {
+            let each = job.resources(field).iter().filter(|item| item.is_share()).map(|item| item.count);
+            each.fold(0, u64::saturating_add).saturating_mul(self.times(job, field))
+        };
+        TRES_LISTS.iter().map(in_list).max().unwrap_or(0)
+    }
+
+    /// How often the job gets what one of [`TRES_LISTS`] holds.
+    pub fn times(&self, job: &Job, list: Field) -> u64 {
+        match list {
+            Field::TresPerJob => 1,
+            Field::TresPerNode => self.nodes,
+            Field::TresPerSocket => self.nodes.saturating_mul(job.sockets_per_node.unwrap_or(1).into()),
+            _ => self.tasks,
         }
     }
 
@@ -157,6 +176,11 @@ fn asked_nodes(job: &Job) -> u64 {
 }
 
 impl Job {
+    /// The shards and the parts of MPS that it asks for.
+    pub fn shares(&self) -> impl Iterator<Item = &Resource> {
+        TRES_LISTS.iter().flat_map(|field| self.resources(field)).filter(|item| item.is_share())
+    }
+
     /// What a client sends as the job's least CPU count.
     pub(super) fn cpus_of_tasks(&self, asked: &Asked) -> u64 {
         if self.overcommit {

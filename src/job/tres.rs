@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::cluster::Text;
+use crate::cluster::{Text, is_share};
 use crate::gres;
 
 /// It displays, and is recorded, as it was given, but for the items that an edit has put in or taken out.
@@ -43,6 +43,11 @@ impl Resource {
 
     pub fn is_gpu(&self) -> bool {
         self.name == "gpu"
+    }
+
+    /// It asks for a share of a GPU.
+    pub fn is_share(&self) -> bool {
+        is_share(&self.name) && self.count > 0
     }
 
     /// Newer clients repeat `--cpus-per-task` among the TRES of a task.

@@ -131,6 +131,7 @@ fn exact_demand(job: &Job, grant: &Grant, cluster: Option<&Cluster>) -> Demand {
         gpus: exactly(gpus),
         gpus_per_node: Bounds { min: per_node.clone().min().unwrap_or(0), max: per_node.max().unwrap_or(0) },
         types: types.map(|(name, count)| TypeDemand { name, gpus: exactly(count) }).collect(),
+        any_type: 0,
         nodes: exactly(grant.total(|_| 1)),
         cpus: exactly(cpus),
         memory: exactly(memory),

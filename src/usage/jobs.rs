@@ -73,7 +73,9 @@ pub fn list_jobs(config: &Config, jobs: Vec<JobInfo>) -> Result<Vec<JobGpus>, qu
 }
 
 fn load_cluster(config: &Config) -> Result<Cluster, query::Error> {
-    Ok(query::cluster(&Nodes::load_without_use()?, &Partitions::load()?, config))
+    let (mut nodes, partitions) = (Nodes::load_without_use()?, Partitions::load()?);
+    nodes.load_hidden(&partitions);
+    Ok(query::cluster(&nodes, &partitions, config))
 }
 
 /// The sums for each `owner`, the one that holds most first.

@@ -3,7 +3,12 @@
 mod capacity;
 mod counts;
 mod demand;
+mod estimate;
+mod placement;
 mod range;
+mod terms;
 
 pub use demand::{Demand, TypeDemand};
+pub use placement::{PerGpu, Placement};
 pub use range::Bounds;
+pub use terms::{Inherited, Terms};

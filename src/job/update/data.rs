@@ -33,6 +33,8 @@ pub enum UpdateHazard {
     Placement,
     /// The clusters of a federation, or their features.
     Clusters,
+    /// Extra constraints, or the frequency of GPUs.
+    Extra,
 }
 
 pub type UpdateHazards = EnumSet<UpdateHazard>;

@@ -127,9 +127,15 @@ fn stops(
         .types
         .iter()
         .any(|gpu_type| gpu_type.per_task > 0 && gpu_type.per_node.max(gpu_type.per_socket) > 0);
+    // Slurm stores the node lists before it checks the GRES, and the limits of a new account, QOS or partition.
+    let fails_early = !update.sets.is_disjoint(GRES_FIELDS | Field::Qos | Field::Account | Field::Partitions)
+        || hazard(UpdateHazard::Extra);
     let sizes = "the counts of nodes, tasks and CPUs";
     let points = [
         (typed(Field::RequiredNodes), Field::RequiredNodes, "ReqNodeList"),
+        (typed(Field::ExcludedNodes) && fails_early, Field::Comment, "ExcNodeList"),
+        (typed(Field::RequiredNodes) && fails_early, Field::Comment, "ReqNodeList"),
+        (hazard(UpdateHazard::Extra), Field::Qos, "Extra"),
         (typed(Field::Reservation), Field::Comment, "Reservation"),
         (typed(Field::Licenses), Field::Comment, "Licenses"),
         (!changes.is_disjoint(GRES_FIELDS) && !plain_gres(job, old, &asked), Field::Comment, "the GRES"),
@@ -180,9 +186,7 @@ fn is_schedulable(job: &Job, cluster: Option<&Cluster>) -> bool {
 }
 
 fn features_exist(constraint: &str, cluster: Option<&Cluster>) -> bool {
-    let exists = |name| {
-        cluster.is_some_and(|all| all.shapes.iter().any(|shape| shape.features.iter().any(|has| has == name)))
-    };
+    let exists = |name| cluster.is_some_and(|cluster| cluster.index().feature(name).is_some());
     constraint::plain_features(constraint).is_some_and(|names| names.into_iter().all(exists))
 }
 

@@ -1,7 +1,7 @@
 //! The facts about a job's GPUs and other GRES.
 
 use super::scope::{Scope, View};
-use crate::job::{Bounds, Field, TresList};
+use crate::job::{Bounds, Field, TRES_LISTS};
 use crate::policy::value::{Evaluated, Value, failure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +43,10 @@ pub fn untyped<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     Ok(Value::count(scope.asked(view)?.gpus_of(None)))
 }
 
+pub fn shares<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.asked(view)?.shares))
+}
+
 pub fn types<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     let named = scope.asked(view)?.types.iter().filter_map(|asked| asked.name.as_deref());
     Value::list(scope.context, named.map(Value::Text))
@@ -59,7 +63,11 @@ pub fn first_type<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
 pub fn possible_types<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     let names = scope.demand(view, |demand| {
         let possible = demand.types.iter().filter(|known| known.gpus.max > 0);
-        scope.context.slice(possible.map(|known| scope.context.text(&known.name).map(Value::Text)))
+        let is_unknown =
+            |name: &&String| demand.any_type > 0 && demand.types.iter().all(|known| known.name != **name);
+        let unknown = scope.named_types.iter().filter(is_unknown).map(String::as_str);
+        let names = possible.map(|known| known.name.as_str()).chain(unknown);
+        scope.context.slice(names.map(|name| scope.context.text(name).map(Value::Text)))
     })?;
     names.map(Value::List)
 }
@@ -78,15 +86,9 @@ pub fn form<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
 /// The job's total of each GRES other than GPUs.
 pub fn other_gres<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     let (job, asked) = (scope.job(view), scope.asked(view)?);
-    let sockets = asked.nodes.saturating_mul(job.sockets_per_node.unwrap_or(1).into());
     let mut totals = vec![];
-    for (list, times) in [
-        (&job.tres_per_job, 1),
-        (&job.tres_per_node, asked.nodes),
-        (&job.tres_per_socket, sockets),
-        (&job.tres_per_task, asked.tasks),
-    ] {
-        let items = list.iter().flat_map(TresList::items);
+    for list in TRES_LISTS {
+        let (items, times) = (job.resources(list).iter(), asked.times(job, list));
         let others = items.filter(|item| !item.is_gpu() && !item.is_cpus() && item.count > 0);
         let counts = others.map(|item| (item.name.as_str(), item.count.saturating_mul(times)));
         let sums = scope.tally(counts, i64::saturating_add)?;

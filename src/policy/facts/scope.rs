@@ -1,12 +1,15 @@
 //! The job under judgement, taken one partition and one QOS at a time.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 
 use enumset::enum_set;
 use smallvec::SmallVec;
 
 use crate::cluster::{Cluster, Partition, Text};
-use crate::job::{Asked, Demand, Field, Fields, Job, Owner, Submission, Unreadable};
+use crate::job::{
+    Asked, Demand, Field, Fields, Inherited, Job, Owner, Placement, Submission, Terms, Unreadable,
+};
 use crate::policy::value::{EvalContext, EvalError, Evaluated, Value, failure};
 
 /// The fields that no count but that of memory depends on.
@@ -33,6 +36,10 @@ pub enum View {
     /// Before the update.
     Old,
 }
+
+const VIEWS: usize = 3;
+
+static NO_TYPES: BTreeSet<String> = BTreeSet::new();
 
 /// Reads one fact.
 pub type Read = for<'a> fn(&Scope<'a>, View) -> Evaluated<Value<'a>>;
@@ -93,14 +100,12 @@ impl<'a> Place<'a> {
             Place { name: &partition.name, partition: Some(partition) }
         };
         let mut places = Places::new();
-        if job.partitions.is_none() {
+        if job.partition_names().next().is_none() && !job.has_no_partition_left() {
             let cluster = cluster.ok_or(EvalError::NotYetKnown)?;
-            places.extend(
-                cluster.partition_for(job.reservation.as_deref()).map(|default| found(cluster, default)),
-            );
+            places.extend(job.implied_partition(cluster).map(|default| found(cluster, default)));
         }
         for name in job.partition_names() {
-            context.charge(1 + places.len())?;
+            context.charge(1 + places.len() / 8)?;
             let known = cluster.and_then(|cluster| Some(found(cluster, cluster.partition(name)?)));
             let place = known.unwrap_or(Place { name, partition: None });
             if places.iter().all(|other| other.name != place.name) {
@@ -124,11 +129,16 @@ pub struct Scope<'a> {
     pub context: &'a EvalContext,
     job: &'a Job,
     counts: &'a Counts,
+    pub(super) named_types: &'a BTreeSet<String>,
     places: OnceCell<Places<'a>>,
+    other_places: [OnceCell<Box<Places<'a>>>; 2],
     partition: Turn,
     qos: Turn,
-    /// The last demand that was worked out, with its view and partition.
-    demand: RefCell<Option<Box<(View, usize, Demand)>>>,
+    /// For each view.
+    inherited: [OnceCell<Box<Inherited>>; VIEWS],
+    placements: [OnceCell<Box<Placement<'a>>>; VIEWS],
+    /// For each partition in turn, and within that for each view.
+    demands: RefCell<SmallVec<[Option<Box<Demand>>; 2 * VIEWS]>>,
 }
 
 pub type Places<'a> = SmallVec<[Place<'a>; 2]>;
@@ -141,11 +151,21 @@ impl<'a> Scope<'a> {
             context,
             job,
             counts,
+            named_types: &NO_TYPES,
             places: OnceCell::new(),
+            other_places: Default::default(),
             partition,
             qos,
-            demand: RefCell::new(None),
+            inherited: Default::default(),
+            placements: Default::default(),
+            demands: RefCell::default(),
         }
+    }
+
+    /// With the GPU types that the policy names, since nodes that are not known may have any of them.
+    pub fn with_types(mut self, named: &'a BTreeSet<String>) -> Self {
+        self.named_types = named;
+        self
     }
 
     /// Goes back to the first partition and QOS, for another rule.
@@ -222,11 +242,15 @@ impl<'a> Scope<'a> {
         self.inputs.cluster.ok_or_else(|| Box::new(EvalError::NotYetKnown))
     }
 
-    pub fn places(&self, view: View) -> Evaluated<Places<'a>> {
+    pub fn places(&self, view: View) -> Evaluated<&Places<'a>> {
         if view == View::Job {
-            self.own_places().cloned()
-        } else {
-            Place::all(self.job(view), self.inputs.cluster, self.context)
+            return self.own_places();
+        }
+        let known = &self.other_places[usize::from(view == View::Old)];
+        match known.get() {
+            Some(places) => Ok(places),
+            None => Place::all(self.job(view), self.inputs.cluster, self.context)
+                .map(|places| &**known.get_or_init(|| Box::new(places))),
         }
     }
 
@@ -291,6 +315,10 @@ impl<'a> Scope<'a> {
         Ok(Value::Map(map.into_bump_slice()))
     }
 
+    pub(super) fn is_granted(&self) -> bool {
+        self.counts.granted.is_some()
+    }
+
     /// What a starting job has been given for its options. Whole nodes are not that: they come unasked.
     pub(super) fn granted_share(&self) -> Option<&Demand> {
         self.counts.granted.as_deref().filter(|granted| !granted.whole_nodes)
@@ -301,31 +329,65 @@ impl<'a> Scope<'a> {
         if let Some(granted) = &self.counts.granted {
             return Ok(read(granted));
         }
-        let (partition, at) = (self.known_partition(view)?, self.partition.at.get());
-        let mut last = self.demand.borrow_mut();
-        if let Some((_, _, demand)) = last.as_deref().filter(|last| (last.0, last.1) == (view, at)) {
+        let partition = self.known_partition(view)?;
+        let slot = self.partition.at.get() * VIEWS + view as usize;
+        if let Some(Some(demand)) = self.demands.borrow().get(slot) {
             return Ok(read(demand));
         }
-        let (job, asked) = match self.counts.placed.as_deref() {
+        let demand = Box::new(match partition {
+            Some(partition) => self.placement(view)?.demand(partition),
+            None => self.placed(view).map(|(job, asked)| Demand::anywhere(job, asked, None))?,
+        });
+        let mut demands = self.demands.borrow_mut();
+        let slots = demands.len().max(slot + 1);
+        demands.resize(slots, None);
+        Ok(read(demands[slot].insert(demand)))
+    }
+
+    /// The job whose bounds the rules see.
+    fn placed(&self, view: View) -> Evaluated<(&'a Job, &'a Asked)> {
+        Ok(match self.counts.placed.as_deref() {
             Some((job, asked)) if view == View::Job => (job, asked),
             _ => (self.job(view), self.asked(view)?),
-        };
-        let len = |text: &Option<Text>| text.as_ref().map_or(0, Text::len);
-        let shapes = partition.map_or(1, |partition| partition.shapes.len());
-        self.context
-            .charge_text(len(&job.excluded_nodes) + (len(&job.constraint) + len(&job.prefer)) * shapes)?;
-        self.context.charge(steps_to_count(job))?;
-        let demand = match partition {
-            Some(partition) => Demand::of(job, asked, self.cluster()?, partition),
-            None => Demand::anywhere(job, asked, None),
-        };
-        Ok(read(&last.insert(Box::new((view, at, demand))).2))
+        })
+    }
+
+    /// The job's lists, resolved when a rule first needs them.
+    pub fn placement(&self, view: View) -> Evaluated<&Placement<'a>> {
+        let known = &self.placements[view as usize];
+        if let Some(placement) = known.get() {
+            return Ok(placement);
+        }
+        let (job, asked) = self.placed(view)?;
+        let placement = Placement::new(job, asked, self.cluster()?);
+        Ok(known.get_or_init(|| Box::new(placement)))
+    }
+
+    /// What the job takes along from its other partitions.
+    pub(super) fn inherited(&self, view: View) -> Evaluated<&Inherited> {
+        let (job, cluster) = (self.job(view), self.cluster()?);
+        Ok(if job.partition_names().nth(1).is_none() {
+            Inherited::NOTHING
+        } else {
+            self.inherited[view as usize].get_or_init(|| Box::new(Inherited::of(job, cluster)))
+        })
+    }
+
+    /// The largest `amount` over the terms on which the job may start in the partition that is being judged.
+    pub(super) fn most_on_terms(
+        &self,
+        view: View,
+        amount: impl Fn(Terms) -> Evaluated<u64>,
+    ) -> Evaluated<u64> {
+        let own = self.known_partition(view)?.map(Terms::of).unwrap_or_default();
+        self.inherited(view)?.with(own).try_fold(0, |most, terms| Ok(amount(terms)?.max(most)))
     }
 }
 
 /// The steps of counting a job's nodes and GPUs.
 fn steps_to_count(job: &Job) -> usize {
-    (job.tres_len() + job.required_nodes.as_ref().map_or(0, Text::len)) / 8 + job.listed_weight()
+    let listed = job.required_nodes.as_ref().filter(|_| job.min_nodes.is_none());
+    (job.tres_len() + listed.map_or(0, Text::len)) / 8
 }
 
 impl Job {

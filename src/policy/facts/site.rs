@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::job::minutes;
 use super::scope::{Scope, View};
-use crate::cluster::{Shape, TimeLimit};
+use crate::cluster::{Index, NodeSet, Shape, TimeLimit};
 use crate::policy::value::{EvalError, Evaluated, Value};
 
 /// A field of a partition or a shape. A partition's hardware is that of all its shapes.
@@ -23,6 +23,7 @@ pub enum Member {
     Sockets,
     Memory,
     Gpus,
+    FewestGpus,
     GpusByType,
     GpuTypes,
     Features,
@@ -63,23 +64,40 @@ impl<'a> Scope<'a> {
                 let default = partition.default_time.filter(|_| member == Member::DefaultTime);
                 Ok(minutes(default.or(partition.max_time).unwrap_or(TimeLimit::Unlimited)))
             }
-            (_, Value::Partition(partition)) => {
+            (Member::Shapes | Member::Nodes | Member::Features, Value::Partition(partition)) => {
                 self.context.charge(partition.shapes.len())?;
                 self.hardware(member, cluster.shapes_of(partition))
             }
+            (_, Value::Partition(partition)) => {
+                self.summary(member, cluster.index(), cluster.nodes_of(partition))
+            }
             (Member::Partitions, Value::Shape(shape)) => {
-                self.context
-                    .charge(cluster.partitions.iter().map(|partition| 1 + partition.shapes.len()).sum())?;
-                let holders = cluster
-                    .partitions
-                    .iter()
-                    .filter(|each| cluster.shapes_of(each).any(|its| std::ptr::eq(its, shape)));
+                self.context.charge(cluster.partitions.len())?;
+                let at = cluster.shapes.element_offset(shape).unwrap_or(usize::MAX);
+                let holders = cluster.partitions.iter().filter(|each| each.shapes.binary_search(&at).is_ok());
                 Value::list(self.context, holders.map(|partition| Value::Text(&partition.name)))
             }
             (Member::Nodes, Value::Shape(shape)) => Ok(Value::Text(&shape.nodes)),
             (_, Value::Shape(shape)) => self.hardware(member, std::iter::once(shape)),
             _ => Ok(of),
         }
+    }
+
+    /// What the index tells of a partition's `nodes`, however many shapes they have.
+    fn summary(&self, member: Member, index: &'a Index, nodes: &NodeSet) -> Evaluated<Value<'a>> {
+        let hardware = index.hardware().iter().filter(|alike| alike.nodes.intersects(nodes));
+        let amount = match member {
+            Member::NodeCount => Some(nodes.len() as u64),
+            Member::Memory => Some(index.memory_range(nodes)[1]),
+            Member::Cpus => hardware.map(|alike| alike.cpus.into()).max(),
+            Member::Gpus => hardware.map(|alike| alike.gpus_of(None)).max(),
+            Member::FewestGpus => hardware.map(|alike| alike.gpus_of(None)).min(),
+            _ => {
+                let types = hardware.flat_map(|alike| &alike.gpus).filter_map(|gpus| gpus.model.as_deref());
+                return Value::list(self.context, BTreeSet::from_iter(types).into_iter().map(Value::Text));
+            }
+        };
+        Ok(Value::count(amount.unwrap_or(0)))
     }
 
     /// Of several shapes, the largest amount and every name.

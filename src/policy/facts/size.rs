@@ -3,7 +3,7 @@
 use super::job::minutes;
 use super::scope::{Scope, View};
 use crate::cluster::{Memory, TimeLimit};
-use crate::job::Field;
+use crate::job::{Asked, Field, Job, PerGpu, Terms};
 use crate::policy::value::{Evaluated, Value};
 
 pub fn nodes<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
@@ -47,6 +47,18 @@ pub fn cpus_per_node<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> 
 
 pub fn cpus_per_gpu<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     Ok(each(total_cpus(scope, view)?, scope.asked(view)?.gpus))
+}
+
+pub fn max_cpus_per_gpu<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    most_per_gpu(scope, view).map(|most| Value::count(most.cpus))
+}
+
+pub fn max_memory_per_gpu<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    most_per_gpu(scope, view).map(|most| Value::count(most.memory))
+}
+
+pub fn fits_known_nodes<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    scope.demand(view, |demand| Value::Bool(demand.is_schedulable))
 }
 
 pub fn memory<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
@@ -99,12 +111,21 @@ fn total_cpus(scope: &Scope, view: View) -> Evaluated<u64> {
     if let Some(granted) = scope.granted_share() {
         return Ok(granted.cpus.max);
     }
-    let asked = scope.asked(view)?;
-    if asked.gpus == 0 || scope.given(view, Field::CpusPerTask | Field::CpusPerGpu) {
+    let (job, asked) = (scope.job(view), scope.asked(view)?);
+    let may_rise = scope.inputs.cluster.is_some_and(|cluster| cluster.index().limits_memory_per_cpu());
+    if !may_rise && !takes_default_cpus(job, asked) {
         return Ok(asked.cpus);
     }
-    let default = scope.known_partition(view)?.and_then(|partition| partition.default_cpus_per_gpu);
-    Ok(asked.cpus.max(asked.gpus.saturating_mul(default.unwrap_or(0))))
+    scope.most_on_terms(view, |terms| Ok(cpus_on(terms, job, asked)))
+}
+
+fn takes_default_cpus(job: &Job, asked: &Asked) -> bool {
+    asked.gpus > 0 && !job.given(Field::CpusPerTask) && !job.given(Field::CpusPerGpu)
+}
+
+fn cpus_on(terms: Terms, job: &Job, asked: &Asked) -> u64 {
+    let default = terms.default_cpus_per_gpu.filter(|_| takes_default_cpus(job, asked));
+    terms.cpus_for_memory(job, asked.cpus.max(asked.gpus.saturating_mul(default.unwrap_or(0))), asked.nodes)
 }
 
 fn total_memory(scope: &Scope, view: View) -> Evaluated<u64> {
@@ -112,25 +133,38 @@ fn total_memory(scope: &Scope, view: View) -> Evaluated<u64> {
         return Ok(granted.memory.max);
     }
     let (job, asked) = (scope.job(view), scope.asked(view)?);
-    let memory = match (asked.memory, job.memory) {
-        (Some(0), _) => None,
+    let all = || scope.demand(view, |demand| demand.memory.max);
+    let per_cpu = |terms: Terms, each| terms.memory_per_cpu(each).saturating_mul(cpus_on(terms, job, asked));
+    match (asked.memory, job.memory) {
+        (Some(0), _) => all(),
         // The partition's default may add CPUs.
-        (Some(given), Some(Memory::PerCpu(each))) if job.given(Field::Memory) => {
-            return Ok(given.max(each.saturating_mul(total_cpus(scope, view)?)));
+        (Some(given), Some(Memory::PerCpu(each)))
+            if job.given(Field::Memory) && takes_default_cpus(job, asked) =>
+        {
+            scope.most_on_terms(view, |terms| Ok(given.max(per_cpu(terms, each))))
         }
-        (Some(given), _) => return Ok(given),
-        (None, _) => {
-            let Some(partition) = scope.known_partition(view)? else { return Ok(0) };
-            if let Some(each) = partition.default_memory_per_gpu.filter(|_| asked.gpus > 0) {
-                return Ok(each.saturating_mul(asked.gpus));
+        (Some(given), _) => Ok(given),
+        (None, _) if scope.known_partition(view)?.is_none() => Ok(0),
+        (None, _) => scope.most_on_terms(view, |terms| {
+            match (terms.default_memory_per_gpu.filter(|_| asked.gpus > 0), terms.default_memory) {
+                (Some(each), _) => Ok(each.saturating_mul(asked.gpus)),
+                (_, Some(Memory::PerNode(each @ 1..))) => Ok(each.saturating_mul(asked.nodes)),
+                (_, Some(Memory::PerCpu(each @ 1..))) => Ok(per_cpu(terms, each)),
+                _ => all(),
             }
-            partition.default_memory
-        }
-    };
-    match memory {
-        Some(Memory::PerNode(each @ 1..)) => Ok(each.saturating_mul(asked.nodes)),
-        Some(Memory::PerCpu(each @ 1..)) => Ok(each.saturating_mul(total_cpus(scope, view)?)),
-        // All the memory of the nodes.
-        _ => scope.demand(view, |demand| demand.memory.max),
+        }),
     }
+}
+
+/// The most of each for a GPU. A job that is starting has its exact amounts.
+fn most_per_gpu(scope: &Scope, view: View) -> Evaluated<PerGpu> {
+    if !scope.is_granted()
+        && let Some(partition) = scope.known_partition(view)?
+    {
+        return Ok(scope.placement(view)?.most_per_gpu(partition));
+    }
+    scope.demand(view, |demand| {
+        let each = |total: u64| if demand.gpus.min == 0 { 0 } else { total.div_ceil(demand.gpus.min) };
+        PerGpu { cpus: each(demand.cpus.max), memory: each(demand.memory.max) }
+    })
 }

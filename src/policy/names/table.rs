@@ -65,8 +65,9 @@ fn gres() -> Vec<Name> {
             .rewrite_by(PLAIN | Verb::Rename, Kind::GpuType, rewrite::gpus::retype).key("gpu_type")
             .default_unless(options).needs_gpus(),
         fact("job.gpus.possible_types", gpus::possible_types, Type::list(GPU_TYPE),
-            "The types that the job can be granted, whether it names them or not. The list is empty if it names none and no node of the partition fits."),
+            "The types that the job can be granted, whether it names them or not. It includes the cards of which the job gets a share."),
         fact("job.gpus.untyped", gpus::untyped, Int, "The GPUs that the job asks for without a type."),
+        fact("job.gpus.shares", gpus::shares, Int, "The shards, or the percentages of a GPU under MPS, that the job asks for."),
         fact("job.gpus.form", gpus::form, FORM,
             r#"What the GPUs are asked for per: `"job"`, `"node"`, `"socket"`, `"task"`, `"tasks-per-gpu"` or `""`."#),
         fact("job.gres", gpus::other_gres, Type::map(Int), r#"The job's total of each other GRES, as in `job.gres.get("shard", 0)`."#)
@@ -82,13 +83,17 @@ fn totals() -> Vec<Name> {
             .given_by(Field::MinNodes | Field::MaxNodes).code(Code::Nodes).rewrite_by(AMOUNT, Kind::Count, apply::nodes),
         fact("job.max_nodes", size::max_nodes, Int, "The most nodes that the job can be granted.").code(Code::Nodes),
         fact("job.cpus", size::cpus, Int,
-            "The CPUs in all: the largest of `--cpus-per-gpu` or `DefCpuPerGPU` times the GPUs, `-c` times the tasks, `--mincpus` times the nodes, and an update's `NumCPUs`. `has` is true for any of those options.")
+            "The CPUs in all: the largest of `--cpus-per-gpu` or `DefCpuPerGPU` times the GPUs, `-c` or 1 times the tasks, `--mincpus` times the nodes, what `MaxMemPerCPU` makes of the job's memory, and an update's `NumCPUs`. `has` is true for any of those options.")
             .given_by(CPU_OPTIONS).code(Code::Cpus).rewrite_by(AMOUNT, Kind::Count, cpus::in_all),
         fact("job.max_cpus", size::max_cpus, Int, "The most CPUs that the job can be granted.").code(Code::Cpus),
+        fact("job.max_cpus_per_gpu", size::max_cpus_per_gpu, Int,
+            "The most CPUs that the job can be granted for each GPU, however many nodes it spreads over.").code(Code::Cpus),
         fact("job.memory", size::memory, Memory,
             "The memory in all: `--mem-per-gpu` times the GPUs, `--mem` times the nodes or `--mem-per-cpu` times the CPUs, or else the partition's default. `has` is true for any of the three options.")
             .given_by(MEMORY_OPTIONS).code(Code::Memory),
         fact("job.max_memory", size::max_memory, Memory, "The most memory that the job can be granted.").code(Code::Memory),
+        fact("job.max_memory_per_gpu", size::max_memory_per_gpu, Memory,
+            "The most memory that the job can be granted for each GPU, however many nodes it spreads over.").code(Code::Memory),
         fact("job.memory_per_node", size::memory_per_node, Memory,
             "`job.memory` divided by the nodes, however it was asked for. `has` is true for `--mem`.")
             .given_by(Field::Memory).has(size::gives_memory_per_node).code(Code::Memory)
@@ -102,6 +107,7 @@ fn totals() -> Vec<Name> {
         fact("job.exclusive", job::exclusive, Bool, "True for the bare `--exclusive`.")
             .rewrite_by(PLAIN, Kind::Flag, apply::exclusive).default_unless(Field::Sharing),
         fact("job.whole_nodes", size::whole_nodes, Bool, "True if the job gets whole nodes, by its options or the partition's."),
+        fact("job.fits_known_nodes", size::fits_known_nodes, Bool, "True if a node that gresgate knows in the partition can take the job."),
         fact("job.sharing", job::sharing, SHARING, r#"`"exclusive"`, `"oversubscribe"`, `"user"`, `"mcs"`, `"topo"` or `""`."#)
             .given_by(Field::Sharing),
         fact("job.partition", job::partition, PARTITION, "The partition that is being judged.")
@@ -151,6 +157,7 @@ fn site() -> Vec<Name> {
         member("partition.cpus_per_node", Member::Cpus, Int),
         member("partition.memory_per_node", Member::Memory, Memory),
         member("partition.gpus_per_node", Member::Gpus, Int),
+        member("partition.min_gpus_per_node", Member::FewestGpus, Int),
         member("partition.gpu_types", Member::GpuTypes, Type::list(GPU_TYPE)),
         member("partition.features", Member::Features, Type::list(TEXT)),
         member("shape.nodes", Member::Nodes, Nodes),

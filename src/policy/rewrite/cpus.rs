@@ -1,6 +1,6 @@
 //! States a job's CPUs in one way, and drops the other options where they ask for more.
 
-use super::edit::Edit;
+use super::edit::{Action, Edit};
 use crate::job::{Asked, Field, Fields, Job};
 use crate::policy::value::{Evaluated, failure};
 
@@ -17,6 +17,14 @@ pub fn per_node(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
 }
 
 pub fn per_gpu(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    let asked = Asked::of(job).map_err(failure)?;
+    // Every task takes a CPU. With more tasks than CPUs, `--cpus-per-gpu` would only spread the job.
+    if *edit.action == Action::AtMost
+        && !job.overcommit
+        && asked.tasks > asked.gpus.saturating_mul(edit.count().into())
+    {
+        return restate(job, Field::MinCpus, u32::try_from(asked.tasks).unwrap_or(u32::MAX));
+    }
     restate(job, Field::CpusPerGpu, edit.count())
 }
 
@@ -47,7 +55,8 @@ fn restate(job: &mut Job, field: Field, count: u32) -> Evaluated<Fields> {
     if by_node || job.cpus_per_node > Some(share(asked.nodes)) {
         changed |= job.put(Field::CpusPerNode, |job| &mut job.cpus_per_node, Some(share(asked.nodes)));
     }
-    if Asked::of(job).map_err(failure)?.cpus != total {
+    let least = if job.cpus_per_gpu.is_some() && !job.overcommit { asked.tasks } else { 0 };
+    if Asked::of(job).map_err(failure)?.cpus != total.max(least) {
         changed |= job.put(Field::MinCpus, |job| &mut job.min_cpus, Some(share(1)));
     }
     Ok(changed)

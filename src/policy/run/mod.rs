@@ -5,6 +5,8 @@ mod report;
 
 pub use finding::Finding;
 
+use std::cell::OnceCell;
+
 use super::compiled::Policy;
 use super::confine::Confined;
 use super::decision::{Decision, Fired, Outcome, Verdict};
@@ -36,6 +38,7 @@ pub struct Run<'a> {
     pub steps: Vec<Step>,
     /// What refuses the job unless a rule does so in better words.
     fallback: Option<Box<Finding>>,
+    too_long: OnceCell<bool>,
 }
 
 impl<'a> Run<'a> {
@@ -53,6 +56,7 @@ impl<'a> Run<'a> {
             decision: Decision::default(),
             steps: vec![],
             fallback: None,
+            too_long: OnceCell::new(),
         }
     }
 
@@ -69,7 +73,8 @@ impl<'a> Run<'a> {
         loop {
             // A scope borrows the job, so it lasts only up to the next rule that changes it.
             let job = rewritten.as_deref().unwrap_or(&submission.job);
-            let scope = Scope::new(self.inputs, job, counts, self.context);
+            let scope =
+                Scope::new(self.inputs, job, counts, self.context).with_types(&policy.mentions.gpu_types);
             let evaluator = Evaluator::new(&policy.program, &scope);
             let next = rewriting.find_map(|rule| Some((rule, self.plan(rule, &evaluator, &mut edits)?)));
             let Some((rule, finding)) = next else {

@@ -1,20 +1,22 @@
 //! Puts what rules find into the decision, in words for the user.
 
+use std::cell::OnceCell;
+
 use enumset::enum_set;
 
-use super::Run;
 use super::finding::Finding;
+use super::{Options, Run};
 use crate::job::{Field, Fields, Job, TooManyNodes};
 use crate::policy::compiled::BUILTIN;
 use crate::policy::confine::Confined;
 use crate::policy::decision::{Code, Decision, Fired, Outcome, Verdict};
 use crate::policy::eval::{Evaluator, Id};
 use crate::policy::explain::{Change, Step, shown};
-use crate::policy::facts::{Counts, Scope};
+use crate::policy::facts::{Counts, Inputs, Scope};
 use crate::policy::rewrite::Plan;
 use crate::policy::rule::Rule;
 use crate::policy::settings::{Mode, NodesOverTasks, OnError};
-use crate::policy::value::EvalError;
+use crate::policy::value::{EvalContext, EvalError};
 
 /// The bytes of a rule's message, and of its help, that reach the user.
 pub const MAX_MESSAGE: usize = 2048;
@@ -83,7 +85,8 @@ impl Run<'_> {
     /// Refuses a job that breaks `rule` only as `spread`, on more nodes than it asks for.
     pub fn refuse_spread(&mut self, rule: &Rule, spread: &Job) {
         let counts = Counts::default();
-        let scope = Scope::new(self.inputs, spread, &counts, self.context);
+        let scope = Scope::new(self.inputs, spread, &counts, self.context)
+            .with_types(&self.policy.mentions.gpu_types);
         let evaluator = Evaluator::new(&self.policy.program, &scope);
         let _ = rule.holds(&evaluator);
         let mut finding = self.finding(rule, Verdict::Deny, &evaluator);
@@ -181,6 +184,17 @@ impl Run<'_> {
             EvalError::NoSuchPartition(name) => {
                 (Code::Partition, format!("there is no partition {name:?}"), "sinfo lists the partitions")
             }
+            EvalError::Failed(_)
+                if self.policy.settings.on_error == OnError::Accept
+                    && self.context.is_spent()
+                    && self.is_too_long() =>
+            {
+                let text = "the request is too long to judge";
+                let mut finding =
+                    Finding::refusal(Some(rule.name), Code::Access, text, "shorten its lists and texts");
+                finding.audit = rule.audit;
+                return self.report(*finding);
+            }
             EvalError::Failed(cause) => (
                 Code::Access,
                 format!("a rule cannot judge this job: {cause}"),
@@ -196,6 +210,21 @@ impl Run<'_> {
         } else if self.fallback.as_ref().is_none_or(|earlier| earlier.verdict != Verdict::Error) {
             self.fallback = Some(finding);
         }
+    }
+
+    /// Whether the steps have run out over the user's own text, which `on_error` must not reward: with
+    /// its lists and texts cut short, they would have been enough.
+    fn is_too_long(&self) -> bool {
+        *self.too_long.get_or_init(|| {
+            let submission = self.inputs.submission.abridged();
+            let (inputs, context) =
+                (Inputs { submission: &submission, ..self.inputs }, EvalContext::default());
+            let mut trial =
+                Run::new(self.policy, inputs, &context, Options { explains: false, ..self.options });
+            trial.too_long = OnceCell::from(false);
+            trial.run(&mut Counts::default());
+            !context.is_spent()
+        })
     }
 
     pub(super) fn fire(&mut self, fired: Fired) {

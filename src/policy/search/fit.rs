@@ -44,7 +44,7 @@ impl Fit {
         if partition.max_time.is_some() && least_time > partition.max_time {
             return None;
         }
-        let choice = nodes.choice(job, partition)?;
+        let choice = nodes.choice(job, asked, partition)?;
         let mut rooms = Vec::new();
         for (kind, &(count, required)) in nodes.kinds.iter().zip(&choice).filter(|(_, (count, _))| *count > 0)
         {

@@ -59,7 +59,8 @@ impl<'a> Trials<'a> {
         most: usize,
     ) -> Evaluated<Refusing<'a>> {
         self.begin(job)?;
-        let scope = Scope::new(self.inputs, job, counts, &self.context);
+        let scope =
+            Scope::new(self.inputs, job, counts, &self.context).with_types(&self.policy.mentions.gpu_types);
         let evaluator = Evaluator::new(&self.policy.program, &scope);
         let mut found = Vec::new();
         for (place, rule) in self.rules().filter(|(_, rule)| chosen(rule)) {

@@ -44,6 +44,10 @@ impl EvalContext {
         Ok(())
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.steps.get() > MAX_STEPS
+    }
+
     pub fn charge_text(&self, bytes: usize) -> Evaluated<()> {
         self.charge(bytes / 8)
     }

@@ -3,7 +3,8 @@
 use super::reservations;
 use crate::cluster::Reservation;
 use crate::slurm::query::{Nodes, Partitions};
-use crate::slurm::release::abi::{Packed, pack};
+use crate::slurm::release::abi::{PACK_HIDDEN_NODE, Packed, pack};
+use crate::slurm::text;
 use crate::slurm::unpack::{Kind, ROOT, SHOW_ALL, message};
 
 /// # Safety
@@ -11,11 +12,17 @@ use crate::slurm::unpack::{Kind, ROOT, SHOW_ALL, message};
 pub(super) unsafe fn read() -> Option<(Nodes, Partitions, Vec<Reservation>)> {
     // SAFETY: the caller's contract; each message unpacks to the type that reads it.
     unsafe {
-        let answer = |kind, what| message(kind, || pack(what, SHOW_ALL, ROOT));
-        Some((
-            Nodes::from_raw(answer(Kind::Nodes, Packed::Nodes)?.cast()),
-            Partitions::from_raw(answer(Kind::Partitions, Packed::Partitions)?.cast()),
-            reservations::from_raw(answer(Kind::Reservations, Packed::Reservations)?.cast()),
-        ))
+        let answer = |kind, what, flags| message(kind, || pack(what, flags, ROOT));
+        let mut nodes = Nodes::from_raw(answer(Kind::Nodes, Packed::Nodes, Nodes::WITH_FUTURE)?.cast());
+        let partitions = Partitions::from_raw(answer(Kind::Partitions, Packed::Partitions, SHOW_ALL)?.cast());
+        nodes.add_hidden(&partitions, |name| {
+            let packed = PACK_HIDDEN_NODE?;
+            Some(Nodes::from_raw(
+                message(Kind::Nodes, || packed(&text::c_string(name), SHOW_ALL, ROOT))?.cast(),
+            ))
+        });
+        let reservations =
+            reservations::from_raw(answer(Kind::Reservations, Packed::Reservations, SHOW_ALL)?.cast());
+        Some((nodes, partitions, reservations))
     }
 }

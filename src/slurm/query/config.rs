@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::raw::{copy, list_items};
 use super::{Error, rpc};
-use crate::cluster::{Memory, Text};
+use crate::cluster::{Memory, Select, Text};
 use crate::slurm::release::abi;
 use crate::slurm::{sys, text};
 
@@ -24,6 +24,10 @@ pub struct Config {
     /// `PrivateData` hides nodes, or partitions, or reservations.
     pub private_resources: bool,
     pub defaults: Defaults,
+    pub max_memory: Option<Memory>,
+    pub select: Select,
+    /// `MaxNodeCount`, which the controller raises to the number of its static nodes.
+    pub max_nodes: u32,
 }
 
 /// What a job gets without asking.
@@ -82,6 +86,13 @@ impl Config {
                 private_jobs: private(sys::PRIVATE_DATA_JOBS as u64),
                 private_resources: private(resources as u64),
                 defaults: Defaults::read(conf.def_mem_per_cpu, conf.job_defaults_list.cast()),
+                max_memory: read_memory(conf.max_mem_per_cpu),
+                select: match copy(conf.select_type).trim_start_matches("select/") {
+                    "linear" => Select::Linear,
+                    "cons_res" => Select::ConsRes,
+                    _ => Select::ConsTres,
+                },
+                max_nodes: Some(conf.max_node_cnt).filter(|&most| most != sys::NO_VAL).unwrap_or(0),
             }
         }
     }
@@ -97,8 +108,7 @@ impl Defaults {
         let value =
             |kind: u32| per_gpu.iter().find(|item| u32::from(item.type_) == kind).map(|item| item.value);
         Self {
-            memory: read_memory(memory)
-                .filter(|memory| !matches!(memory, Memory::PerNode(0) | Memory::PerCpu(0))),
+            memory: read_memory(memory),
             memory_per_gpu: value(sys::JOB_DEF_MEM_PER_GPU),
             cpus_per_gpu: value(sys::JOB_DEF_CPU_PER_GPU),
         }
@@ -113,9 +123,11 @@ impl Defaults {
     }
 }
 
-fn read_memory(value: u64) -> Option<Memory> {
+/// In a setting, 0 stands for none.
+pub(super) fn read_memory(value: u64) -> Option<Memory> {
     const PER_CPU: u64 = sys::MEM_PER_CPU as u64;
     match value {
+        0 | PER_CPU => None,
         _ if value >= sys::NO_VAL64 as u64 => None,
         PER_CPU.. => Some(Memory::PerCpu(value - PER_CPU)),
         _ => Some(Memory::PerNode(value)),

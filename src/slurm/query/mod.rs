@@ -4,6 +4,7 @@
 //! own threads: a hook that asked would wait for the locks that it holds itself.
 
 mod config;
+mod explicit;
 mod jobs;
 mod library;
 mod nodes;
@@ -16,6 +17,7 @@ mod shapes;
 mod statistics;
 
 pub use config::Config;
+pub use explicit::ExplicitGpus;
 pub use jobs::{JobInfo, Jobs, job_records};
 pub use library::{connect, find_slurm_conf, init, slurm_conf_path};
 pub use nodes::{Node, Nodes};

@@ -1,10 +1,15 @@
 //! The controller's nodes.
 
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
+use once_cell::unsync::Lazy;
+
+use super::partitions::Partitions;
 use super::raw::{array, copy};
 use super::{Error, rpc};
 use crate::cluster::Text;
+use crate::hostlist::HostList;
 use crate::slurm::release::abi::allocated;
 use crate::slurm::{sys, text};
 
@@ -12,6 +17,8 @@ use crate::slurm::{sys, text};
 pub struct Nodes {
     /// In the controller's order, without those that it hides.
     pub list: Vec<Node>,
+    /// The hidden ones that [`Self::add_hidden`] has found, each with the places of its partitions.
+    pub hidden: Vec<(Node, Vec<usize>)>,
 }
 
 /// Text that Slurm does not give is empty.
@@ -50,13 +57,36 @@ pub struct Node {
 pub struct NodeState(u32);
 
 impl Nodes {
+    pub const WITH_FUTURE: u16 = (sys::SHOW_ALL | sys::SHOW_FUTURE) as u16;
+
     pub fn load() -> Result<Self, Error> {
         Self::ask((sys::SHOW_ALL | sys::SHOW_DETAIL) as u16)
     }
 
-    /// With `gres_used` left empty, which is cheaper for the controller.
+    /// With the nodes in the state `FUTURE`, and with `gres_used` left empty, which is cheaper for the controller.
     pub fn load_without_use() -> Result<Self, Error> {
-        Self::ask(sys::SHOW_ALL as u16)
+        Self::ask(Self::WITH_FUTURE)
+    }
+
+    /// Asks for each node of `partitions` that the list lacks.
+    pub fn load_hidden(&mut self, partitions: &Partitions) {
+        self.add_hidden(partitions, |name| Self::load_one(name).ok());
+    }
+
+    /// Slurm 22.05 describes a cloud node that is powered down only when it is asked for by name.
+    /// This gives up at the first name for which `load` fails.
+    pub fn add_hidden(&mut self, partitions: &Partitions, mut load: impl FnMut(&str) -> Option<Self>) {
+        let mut lacking = BTreeMap::<_, Vec<_>>::new();
+        let listed = Lazy::new(|| HashSet::<_>::from_iter(self.list.iter().map(|node| node.name.as_str())));
+        for (number, partition) in partitions.list.iter().enumerate() {
+            if self.positions(&partition.nodes).count() < partition.node_count() {
+                let names = HostList::parse(&partition.node_list).unwrap_or_default();
+                let unlisted = names.iter().filter(|name| !listed.contains(name.as_str()));
+                unlisted.for_each(|name| lacking.entry(name).or_default().push(number));
+            }
+        }
+        let found = |(name, partitions): (String, _)| Some((load(&name)?.list.pop()?, partitions));
+        self.hidden = lacking.into_iter().map_while(found).collect();
     }
 
     /// One node, whose `index` means nothing. The list is empty if the controller hides it.
@@ -91,7 +121,7 @@ impl Nodes {
             let raw = array((*message).node_array, (*message).record_count).iter().enumerate();
             let list =
                 raw.filter(|(_, node)| !node.name.is_null()).map(|(index, node)| Node::read(index, node));
-            let nodes = Self { list: list.collect() };
+            let nodes = Self { list: list.collect(), hidden: Vec::new() };
             sys::slurm_free_node_info_msg(message);
             nodes
         }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::config::Defaults;
+use super::config::{Defaults, read_memory};
 use super::raw::{array, copy, node_ranges};
 use super::{Error, rpc};
-use crate::cluster::{Text, TimeLimit};
+use crate::cluster::{Memory, Text, TimeLimit};
 use crate::slurm::sys;
 
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,8 @@ pub struct PartitionInfo {
     pub name: Text,
     /// For [`Nodes::positions`](super::Nodes::positions).
     pub nodes: Vec<Range<usize>>,
+    /// The same as a node list, which also names those that the controller hides.
+    pub node_list: Text,
     pub is_default: bool,
     pub is_hidden: bool,
     /// It takes new jobs and starts them.
@@ -25,12 +27,17 @@ pub struct PartitionInfo {
     /// Every job here gets whole nodes.
     pub exclusive: bool,
     pub min_nodes: u32,
+    pub max_nodes: Option<u32>,
+    /// It takes no new jobs.
+    pub is_closed: bool,
     /// The alternate partition, while this one takes no jobs.
     pub diverted_to: Option<Text>,
     pub max_time: Option<TimeLimit>,
     pub default_time: Option<TimeLimit>,
     /// The partition's own.
     pub defaults: Defaults,
+    pub max_memory: Option<Memory>,
+    pub qos: Option<Text>,
 }
 
 impl Partitions {
@@ -58,10 +65,15 @@ impl Partitions {
 }
 
 impl PartitionInfo {
+    pub fn node_count(&self) -> usize {
+        self.nodes.iter().map(Range::len).sum()
+    }
+
     /// # Safety
     /// Slurm unpacked `partition`.
     unsafe fn read(partition: &sys::partition_info_t) -> Self {
         let has = |flag: u64| u64::from(partition.flags) & flag != 0;
+        let is_closed = u32::from(partition.state_up) & sys::PARTITION_SUBMIT == 0;
         // SAFETY: the caller's contract.
         unsafe {
             Self {
@@ -72,9 +84,13 @@ impl PartitionInfo {
                 is_up: u32::from(partition.state_up) == sys::PARTITION_UP,
                 exclusive: partition.max_share == 0,
                 min_nodes: partition.min_nodes,
-                diverted_to: Some(copy(partition.alternate)).filter(|alternate| {
-                    !alternate.is_empty() && u32::from(partition.state_up) & sys::PARTITION_SUBMIT == 0
-                }),
+                max_nodes: Some(partition.max_nodes).filter(|most| (1..sys::NO_VAL).contains(most)),
+                is_closed,
+                diverted_to: Some(copy(partition.alternate))
+                    .filter(|alternate| is_closed && !alternate.is_empty()),
+                max_memory: read_memory(partition.max_mem_per_cpu),
+                qos: Some(copy(partition.qos_char)).filter(|qos| !qos.is_empty()),
+                node_list: copy(partition.nodes),
                 max_time: time_limit(partition.max_time),
                 default_time: time_limit(partition.default_time),
                 defaults: Defaults::read(partition.def_mem_per_cpu, partition.job_defaults_list.cast()),

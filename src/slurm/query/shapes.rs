@@ -2,47 +2,68 @@
 
 use std::collections::HashMap;
 
-use super::{Config, Node, Nodes, PartitionInfo, Partitions};
-use crate::cluster::{Cluster, Gpus, Partition, Shape, Text};
-use crate::{gres, hostlist};
+use super::{Config, ExplicitGpus, Node, Nodes, PartitionInfo, Partitions};
+use crate::cluster::{Cluster, Gpus, Memory, Partition, Select, Shape, Share, Text, is_share};
+use crate::gres;
+use crate::hostlist::{self, Span};
+use crate::slurm::release;
 
 /// The result does not depend on the nodes' states, so it changes only with the configuration.
 pub fn cluster(nodes: &Nodes, partitions: &Partitions, config: &Config) -> Cluster {
-    let mut memberships = vec![Vec::new(); nodes.list.len()];
+    let mut members: Vec<_> = nodes.list.iter().map(|node| (node, Vec::new())).collect();
     for (number, partition) in partitions.list.iter().enumerate() {
-        nodes.positions(&partition.nodes).for_each(|position| memberships[position].push(number));
+        nodes.positions(&partition.nodes).for_each(|position| members[position].1.push(number));
+    }
+    if !nodes.hidden.is_empty() {
+        members.extend(nodes.hidden.iter().map(|(node, partitions)| (node, partitions.clone())));
+        // As in the controller's table, so that a node keeps its place when it powers up.
+        members.sort_by_cached_key(|(node, _)| Span::of(&node.name));
     }
     let mut cluster = Cluster {
         name: config.cluster_name.clone(),
         partitions: partitions.list.iter().map(|info| partition(info, config)).collect(),
+        select: config.select,
+        takes_new_nodes: config.max_nodes as usize > members.len(),
         ..Cluster::default()
     };
-    for (number, (alike, membership)) in group(nodes, &memberships).into_iter().enumerate() {
-        cluster.shapes.push(shape(&alike));
-        membership.iter().for_each(|&partition| cluster.partitions[partition].shapes.push(number));
+    let (explicit, mut known) = (ExplicitGpus::beside(&config.path), vec![0; partitions.list.len()]);
+    for (number, (alike, membership)) in group(&members, explicit).into_iter().enumerate() {
+        cluster.shapes.push(shape(&alike, explicit));
+        for &partition in membership {
+            cluster.partitions[partition].shapes.push(number);
+            known[partition] += alike.len();
+        }
+    }
+    for ((partition, info), known) in cluster.partitions.iter_mut().zip(&partitions.list).zip(known) {
+        partition.has_hidden_nodes = known < info.node_count();
     }
     cluster.partitions.sort_by(|a, b| a.name.cmp(&b.name));
     cluster
 }
 
 /// Nodes that are alike, with their partitions, in the order of each group's first node.
-fn group<'a>(nodes: &'a Nodes, memberships: &'a [Vec<usize>]) -> Vec<(Vec<&'a Node>, &'a [usize])> {
+fn group<'a>(
+    members: &'a [(&Node, Vec<usize>)],
+    explicit: &ExplicitGpus,
+) -> Vec<(Vec<&'a Node>, &'a [usize])> {
     let mut groups = Vec::new();
     let mut known = HashMap::new();
-    for (node, membership) in nodes.list.iter().zip(memberships) {
-        let key =
-            (node.cpus, node.sockets, node.threads, node.memory, &node.gres, &node.features, membership);
-        let number = *known.entry(key).or_insert(groups.len());
+    for (node, membership) in members {
+        let hardware =
+            (node.cpus, node.sockets, node.threads, node.memory, &node.gres, explicit.on(&node.name));
+        let number = *known.entry((hardware, &node.features, membership)).or_insert(groups.len());
         if number == groups.len() {
             groups.push((Vec::new(), membership.as_slice()));
         }
-        groups[number].0.push(node);
+        groups[number].0.push(*node);
     }
     groups
 }
 
-fn shape(alike: &[&Node]) -> Shape {
+fn shape(alike: &[&Node], explicit: &ExplicitGpus) -> Shape {
     let node = alike[0];
+    let shares = gres::items(&node.gres).flatten().filter(|item| is_share(item.name) && item.count > 0);
+    let gpus = gpus(&node.gres);
     Shape {
         nodes: hostlist::fold(alike.iter().map(|node| &node.name)),
         count: alike.len() as u32,
@@ -50,8 +71,12 @@ fn shape(alike: &[&Node]) -> Shape {
         sockets: node.sockets,
         threads: node.threads,
         memory: node.memory,
-        gpus: gpus(&node.gres),
+        explicit_gpus: !gpus.is_empty() && explicit.on(&node.name),
+        gpus,
         features: node.features.split(',').filter(|name| !name.is_empty()).map(Text::from).collect(),
+        shares: shares
+            .map(|item| Share { name: item.name.into(), gpu_type: item.model.map(Text::from) })
+            .collect(),
     }
 }
 
@@ -83,7 +108,16 @@ fn partition(info: &PartitionInfo, config: &Config) -> Partition {
         default_memory: defaults.memory,
         default_memory_per_gpu: defaults.memory_per_gpu,
         default_cpus_per_gpu: defaults.cpus_per_gpu,
-        exclusive: info.exclusive,
+        max_memory_per_cpu: match info.max_memory.or(config.max_memory) {
+            Some(Memory::PerCpu(most)) => Some(most),
+            _ => None,
+        },
+        exclusive: info.exclusive || config.select == Select::Linear,
+        exclusive_lingers: info.exclusive && release::SHARING_LINGERS,
+        max_nodes: info.max_nodes,
+        is_closed: info.is_closed,
+        has_hidden_nodes: false,
+        qos: info.qos.clone(),
         min_nodes: info.min_nodes,
         diverted_to: info.diverted_to.clone(),
     }
@@ -109,12 +143,13 @@ mod tests {
         let partitions = vec![partition("wide", vec![0..3, 3..6]), partition("few", vec![2..3, 5..6])];
         let partitions = Partitions { list: partitions };
 
-        let cluster = cluster(&Nodes { list }, &partitions, &Config::default());
+        let cluster = cluster(&Nodes { list, hidden: vec![] }, &partitions, &Config::default());
         let nodes = |name| -> Vec<_> {
             cluster.shapes_of(cluster.partition(name).unwrap()).map(|shape| &shape.nodes).collect()
         };
         assert_eq!(nodes("wide"), ["n[0-1,4]", "n3", "n5"]);
         assert_eq!(nodes("few"), ["n5"]);
+        assert!(cluster.partitions.iter().all(Partition::has_unknown_nodes));
         let gpus: Vec<_> =
             cluster.shapes[0].gpus.iter().map(|gpus| (gpus.model.as_deref(), gpus.count)).collect();
         assert_eq!(gpus, [(Some("a100"), 2)]);

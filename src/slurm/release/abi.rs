@@ -1,6 +1,6 @@
 //! The fields, constants and functions whose declarations differ between releases, each under one name.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 
 use crate::slurm::sys;
 
@@ -62,6 +62,17 @@ cfg_select! {
         }
     }
 }
+
+/// Like [`pack`], for one node by its name, in the release that hides nodes from the whole list.
+pub const PACK_HIDDEN_NODE: Option<unsafe fn(&CStr, u16, u32) -> *mut c_char> = cfg_select! {
+    slurm_since = "23.02" => None,
+    _ => Some(|name, flags, asker| {
+        let (mut bytes, mut size) = (std::ptr::null_mut(), 0);
+        // SAFETY: the caller holds the locks of `pack`; both variables are valid, and the name is only read.
+        unsafe { sys::pack_one_node(&mut bytes, &mut size, flags, asker, name.as_ptr(), super::PROTOCOL) };
+        bytes
+    }),
+};
 
 #[derive(Clone, Copy)]
 pub enum Packed {

@@ -42,6 +42,10 @@ const fn since(year: u32, month: u32) -> bool {
 pub const UPDATES_HAVE_A_MESSAGE: bool = since(23, 2);
 /// A job gets every node of `-w`. Later releases pick from a list that is too long.
 pub const TAKES_ALL_LISTED_NODES: bool = !since(23, 2);
+/// A job that has been tried in a partition with `OverSubscribe` keeps what that made of its sharing.
+pub const SHARING_LINGERS: bool = !since(23, 11);
+/// gres.conf takes `Flags=explicit`.
+pub const GRES_CAN_BE_EXPLICIT: bool = since(23, 2);
 /// After an update, the old total of GPUs by task lingers as GPUs for the job, unless those are restated.
 pub const GPU_TOTAL_LINGERS: bool = !since(23, 2);
 /// An update keeps each GPU type that the new list does not name.

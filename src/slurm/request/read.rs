@@ -7,7 +7,7 @@ use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::fields::{job_fields, job_properties};
 use crate::job::{Field, Fields, Job, Sharing, TresList, UpdateHazard, UpdateHazards};
-use crate::slurm::release::abi;
+use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text as c_text};
 
 pub const NO_VAL: u32 = sys::NO_VAL;
@@ -80,6 +80,7 @@ pub fn hazards(desc: &mut sys::job_desc_msg_t) -> UpdateHazards {
         (UpdateHazard::Size, counts.contains(&0) || lists_sizes),
         (UpdateHazard::Schedule, desc.priority != NO_VAL || desc.deadline != 0 || desc.end_time != 0),
         (UpdateHazard::Placement, desc.contiguous != NO_VAL16 || desc.core_spec != NO_VAL16),
+        (UpdateHazard::Extra, !desc.extra.is_null() || !desc.tres_freq.is_null()),
         (UpdateHazard::Clusters, !desc.clusters.is_null() || !desc.cluster_features.is_null()),
     ];
     found.into_iter().filter(|(_, present)| *present).map(|(hazard, _)| hazard).collect()
@@ -170,6 +171,10 @@ fn spread(flags: u64) -> bool {
 
 fn contiguous(number: u16) -> bool {
     switch(number) == Some(true)
+}
+
+fn picks_from_list(list: *const c_char) -> bool {
+    !release::TAKES_ALL_LISTED_NODES && !list.is_null()
 }
 
 fn fewest_nodes(flags: u64) -> bool {
