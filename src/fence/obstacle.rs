@@ -23,7 +23,8 @@ pub(super) fn stale_devices(files: &Config, plan: &Plan) -> Result<Option<String
     let records = |files: &Config| -> Result<usize> {
         let own = gres::for_node(&files.gres_conf, node)?;
         let lines = || own.resources.iter().filter(|line| line.is_gpu());
-        Ok(match own.auto_detect.is_some() || fake::beside(&files.slurm_conf).is_some() {
+        // Detection makes a record of each GPU, but `AutoDetect` may name a plugin that Slurm lacks.
+        Ok(match fake::beside(&files.slurm_conf).is_some() {
             true => files.configured(node)?.slots.len(),
             // Only a type or cores make the controller keep track of a line's devices.
             false

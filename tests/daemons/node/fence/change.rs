@@ -69,8 +69,7 @@ fn a_node_whose_slurmd_cannot_start_is_brought_back() {
             .exits(1)
             .says("a line of its own")
             .says("nothing was changed");
-        let line = |(minor, kind)| format!("Name=gpu Type={kind} File=@DIR@/dev/nvidia{minor}\n");
-        lab.write("gres.conf", &(0..).zip(["a100", "a100", "h100", "h100"]).map(line).collect::<String>());
+        lab.write("gres.conf", &super::cluster::line_per_gpu());
     }
     assert_eq!(lab.root().gresgate("fence n1 --apply --json").succeeds().json()["outcome"], "needs_restart");
     if RELEASE < "23.11" {

@@ -14,6 +14,12 @@ pub fn without(absent: usize) -> Builder {
         .plugstack("log_dir=@DIR@/log publish=extra")
 }
 
+/// The gres.conf that Slurm 23.02 needs.
+pub fn line_per_gpu() -> String {
+    let line = |(minor, kind)| format!("Name=gpu Type={kind} File=@DIR@/dev/nvidia{minor}\n");
+    (0..).zip(["a100", "a100", "h100", "h100"]).map(line).collect()
+}
+
 pub fn healthy() -> Builder {
     without(0).file("fake_gpus.conf", &fake(&[0, 1, 2, 3]))
 }

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::cluster::{Held, apply, distant, files, reason, set_state, share_files, without};
+use super::cluster::{Held, apply, distant, files, line_per_gpu, reason, set_state, share_files, without};
 use super::running::Running;
 use crate::node::{grant, is_drained, show_node};
 use crate::support::{Lab, wait_until};
@@ -146,7 +146,7 @@ fn a_second_fence_on_the_node_is_refused() {
 
 #[test]
 fn a_fence_that_was_killed_after_both_writes_is_finished() {
-    let lab = distant(without(0));
+    let lab = distant(without(0).file("gres.conf", &line_per_gpu()));
     share_files(&lab);
     lab.start_controller();
     let start_slurmd = || lab.start_node_with("n1", &["-f", lab.path("n1/slurm.conf").to_str().unwrap()]);
