@@ -12,7 +12,7 @@ use super::config::Config;
 use super::error::Result;
 use super::journal::{Unfinished, Writer};
 use super::plan::Plan;
-use super::safety::{Cluster, lacks_device_file};
+use super::safety::Cluster;
 use super::service::{self, Owner, load};
 use super::verify::{difference, faults, is_behind, last_report, listens};
 use crate::devices::spell;
@@ -124,7 +124,7 @@ impl<'a> Part<'a> {
 
     /// Going back would name a device file that is gone, and end the node's slurmd.
     fn can_roll_back(&self) -> bool {
-        !self.plan.changes.is_empty() && !self.plan.fenced.iter().any(lacks_device_file)
+        !self.plan.changes.is_empty() && !self.plan.fenced.iter().any(|gpu| gpu.file_absent)
     }
 }
 
@@ -168,7 +168,11 @@ impl Run<'_, '_> {
         for part in &mut self.parts {
             let awaits_slurmd = part.found.slurmd_start_time == 0 || !part.slurmd_runs;
             let unregistered = || awaits_slurmd.then(|| format!("{} has not registered", part.plan.node));
-            part.error = difference(self.reports, part.plan, &part.found).or_else(unregistered);
+            let is_unread = part.plan.continues && is_behind(self.reports, part.plan, &part.found);
+            let unread =
+                is_unread.then(|| format!("Slurm does not have the new GPUs of {} yet", part.plan.node));
+            part.error =
+                unread.or_else(|| difference(self.reports, part.plan, &part.found)).or_else(unregistered);
             if part.error.is_some() {
                 ask_for_restart(part.plan).into_iter().for_each(self.writer.note);
             }

@@ -11,7 +11,7 @@ use super::config::Config;
 use super::error::Result;
 use super::service::is_out_of_service;
 use super::verify::{agree, last_report};
-use crate::devices::{Gpu, Verdict, is_share, spell};
+use crate::devices::{is_share, spell};
 use crate::hostlist::HostList;
 use crate::node::{Reports, gres_counts};
 use crate::slurm::query::{self, Jobs, Node, Nodes, Partitions};
@@ -167,11 +167,7 @@ fn absent_file(reports: &Reports, files: &Config, node: &Node) -> Result<Option<
     }
     let gpus = last_report(reports, node).into_iter().flat_map(|report| report.devices);
     Ok(gpus
-        .filter(lacks_device_file)
+        .filter(|gpu| gpu.file_absent)
         .find(|gpu| gpu.files.iter().all(|file| named.contains(file)))
         .map(|gpu| gpu.files.join(",")))
-}
-
-pub fn lacks_device_file(gpu: &Gpu) -> bool {
-    gpu.verdict == Verdict::Missing && gpu.cause.as_ref().is_some_and(|cause| cause.contains("is gone"))
 }

@@ -13,6 +13,7 @@ use crate::fence::service::{Owner, RETURNING};
 use crate::fence::verify::{faults, last_report};
 use crate::node::Reports;
 
+use crate::record::grant::Published;
 use crate::slurm::query::Node;
 
 /// Each attempt to bring a node's GPUs back doubles the next wait, up to this many times.
@@ -56,6 +57,9 @@ impl Chooser<'_> {
         let is_returning = is_returning(node);
         let is_ours = match owner {
             Owner::NodeRole => true,
+            Owner::Registration => {
+                Published::from_extra(&node.extra).is_some_and(|published| published.drained)
+            }
             _ => is_returning,
         };
         // A node that is reserved, silent or asleep is not drained for the sake of a GPU.

@@ -6,3 +6,5 @@ mod change;
 mod cluster;
 mod races;
 mod running;
+#[cfg(slurm_since = "23.11")]
+mod unattended;

@@ -19,7 +19,7 @@ fn one_node() -> Lab {
 #[track_caller]
 fn finish(lab: &Lab, arguments: &str, restart_slurmd: impl Fn()) -> String {
     if !RECONFIGURES {
-        lab.root().gresgate(&format!("fence {arguments} --apply")).exits(1).says("restart slurmctld");
+        lab.root().gresgate(&format!("fence {arguments} --apply")).exits(1).says("the new GPUs of n1 yet");
         lab.stop_controller();
         lab.start_controller();
         lab.stop_node("n1");
