@@ -168,11 +168,12 @@ fn rules() {
     contest(8, &TWENTY_ONE, ROUNDS, &[("21 rules", "mix 1024 4"), ("21 rules, a refusal", "refused 256 4")]);
 }
 
+/// The updates go to every job, those of the warm-up too, since the order of the queue differs by round.
 fn presets() {
     let loads = [
         ("5 presets", "mix 1024 4"),
         ("5 presets, a refusal", "refused 256 4"),
-        ("5 presets, an update", "updates 256 4"),
+        ("5 presets, an update", "updates 1088 4"),
     ];
     contest(8, &PRESETS, ROUNDS, &loads);
 }
