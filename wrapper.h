@@ -6,6 +6,7 @@
 
 #include "slurm-headers/common.h"
 #include "slurm-headers/ctld.h"
+#include "slurm-headers/prep.h"
 #include "slurm-headers/query.h"
 #include "slurm-headers/request.h"
 #include "slurm-headers/spank.h"

@@ -56,6 +56,22 @@ groups:
           summary: "gresgate's figures are old"
           description: "slurmctld, the plugin or the job that runs `gresgate metrics` has stopped. Try `gresgate diag`."
 
+      - alert: GresgateLimitBreached
+        expr: increase(gresgate_allocations_total{outcome=~"breached|held"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Slurm granted a job more than the policy allows ({{ $labels.outcome }})"
+          description: "slurmctld's log names the job, and `gresgate explain --job ID` shows the rule."
+
+      - alert: GresgateAllocationsDropped
+        expr: increase(gresgate_allocation_records_dropped_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Jobs are missing from allocations.jsonl"
+          description: "slurmctld's log has the cause. Most often the log's disk is full or slow."
+
       - alert: GresgateRecordsDropped
         expr: increase(gresgate_records_dropped_total[15m]) > 0
         labels:

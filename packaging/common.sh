@@ -10,9 +10,9 @@ target=${CARGO_TARGET_DIR:-target}
 built=$target/release
 dist=$target/dist
 
-# The file, and the two links to it. Slurm takes a plugin's role from its file name.
+# The file, and the links to it. Slurm takes a plugin's role from its file name.
 library=spank_gresgate.so
-library_links=(job_submit_gresgate.so cli_filter_gresgate.so)
+library_links=(job_submit_gresgate.so cli_filter_gresgate.so prep_gresgate.so)
 
 # They are installed, and left to the admin to enable.
 units=(gresgate-fence.service gresgate-fence.timer)

@@ -8,8 +8,10 @@
 //! | [`housekeeping`] | the policy file and the state directory |
 //! | [`poll`] | slurmctld's answers to RPCs |
 //! | [`writer`] | the records' disk |
+//! | [`allocation`]'s gate | facts that a starting job lacks, and the RPCs that stop one |
 //! | [`user_cache`] | the name service |
 
+pub mod allocation;
 mod cluster;
 mod counters;
 mod entry;
@@ -36,4 +38,4 @@ mod writer;
 pub use hook::{answer, answer_after_panic};
 pub use judge::FAILED;
 pub use shared::{NOBODY_IS_EXEMPT, pause};
-pub use start::start;
+pub use start::{controller, start};

@@ -1,16 +1,17 @@
 //! What the hook and the threads share.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use arc_swap::ArcSwap;
 
+use super::allocation::queues::Queues;
 use super::queue::Queue;
 use super::state::State;
 use super::user_cache::UserCache;
 use crate::slurm::ctld;
 
-/// Slurm has unloaded the plugin. The threads stay, since it may load it again.
-static PAUSED: AtomicBool = AtomicBool::new(false);
+/// The roles that Slurm has loaded. Without any the threads stay, since it may load one again.
+static ROLES: AtomicI32 = AtomicI32::new(0);
 
 /// With this variable in slurmctld's environment, root and SlurmUser are judged like anyone else.
 /// A sandbox needs that, since its only user is its SlurmUser.
@@ -21,6 +22,7 @@ pub struct Controller {
     /// Root and SlurmUser, unless [`NOBODY_IS_EXEMPT`].
     pub privileged_uids: Vec<u32>,
     pub queue: Queue,
+    pub allocations: Queues,
     pub users: UserCache,
 }
 
@@ -31,14 +33,14 @@ impl Controller {
 }
 
 pub fn pause() {
-    PAUSED.store(true, Ordering::Relaxed);
+    ROLES.fetch_sub(1, Ordering::Relaxed);
 }
 
 pub fn resume() {
-    PAUSED.store(false, Ordering::Relaxed);
+    ROLES.fetch_add(1, Ordering::Relaxed);
 }
 
 /// Whether this is the controller that polls and writes. One that stands by does neither.
 pub fn active() -> bool {
-    ctld::in_control() && !PAUSED.load(Ordering::Relaxed)
+    ctld::in_control() && ROLES.load(Ordering::Relaxed) > 0
 }

@@ -10,7 +10,7 @@ use super::queue::Queue;
 use super::shared::{self, Controller};
 use super::state::State;
 use super::user_cache::{self, UserCache};
-use super::{poll, writer};
+use super::{allocation, poll, writer};
 use crate::os::thread;
 use crate::slurm::log::{self, guard};
 use crate::slurm::query::{Config, ExplicitGpus};
@@ -40,7 +40,13 @@ fn launch() -> &'static Controller {
         } else {
             vec![0, config.slurm_uid]
         };
-        Controller { state, privileged_uids, queue: Queue::new(), users: UserCache::new() }
+        Controller {
+            state,
+            privileged_uids,
+            queue: Queue::new(),
+            allocations: Default::default(),
+            users: UserCache::new(),
+        }
     });
     if let Some(mut housekeeping) = first {
         let (chores, mut writer) = writer::Writer::new(controller);
@@ -48,6 +54,8 @@ fn launch() -> &'static Controller {
         repeat("gresgate-reload", housekeeping::EVERY, move || housekeeping.turn(controller));
         repeat("gresgate-writer", writer::EVERY, move || writer.turn());
         repeat("gresgate-poll", poll::EVERY, move || poller.turn());
+        let mut gate = allocation::Gate::new(controller);
+        repeat("gresgate-gate", Duration::ZERO, move || gate.turn());
         for _ in 0..user_cache::WORKERS {
             repeat("gresgate-users", Duration::ZERO, || controller.users.serve());
         }

@@ -34,6 +34,12 @@ impl State {
         }
     }
 
+    /// The cluster, unless its partitions have changed since it was read.
+    pub fn current_cluster(&self) -> Option<&Cluster> {
+        let is_stale = self.freshness.is_stale(false, super::freshness::now());
+        self.cluster.as_ref().filter(|_| !is_stale).map(|known| &known.cluster)
+    }
+
     pub fn records_directory(&self) -> PathBuf {
         place::records_directory(&self.policy.settings.records, self.slurmctld_log.as_deref())
     }

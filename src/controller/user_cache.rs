@@ -57,6 +57,17 @@ impl UserCache {
         self.ask_if_due(&mut self.lock(), uid, Instant::now());
     }
 
+    /// Like [`Self::prefetch`], with the answer if there is one that is not stale.
+    pub fn at_hand(&self, uid: u32) -> Option<Arc<Identity>> {
+        let (now, mut cache) = (Instant::now(), self.lock());
+        self.ask_if_due(&mut cache, uid, now);
+        cache
+            .known
+            .get(&uid)
+            .filter(|_| cache.age(uid, now) <= STALE)
+            .map(|(identity, _)| Arc::clone(identity))
+    }
+
     /// `None` if the user is new and the name service is slow.
     pub fn identity(&self, uid: u32) -> Option<Arc<Identity>> {
         let now = Instant::now();

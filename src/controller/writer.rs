@@ -9,6 +9,7 @@ use std::{process, thread};
 use crossbeam_channel::{Receiver, Sender};
 use jiff::Timestamp;
 
+use super::allocation::Recorder;
 use super::counters::Counters;
 use super::entry::Entry;
 use super::error_latch::ErrorLatch;
@@ -49,6 +50,7 @@ pub struct Writer {
     chores: Receiver<Chore>,
     logs: Logs,
     snapshots: SnapshotWriter,
+    allocations: Recorder,
     counters: Counters,
     /// The status as last written, and when.
     reported: Option<(Status, Instant)>,
@@ -65,6 +67,7 @@ impl Writer {
             chores,
             logs: Logs::new(PathBuf::new(), 0),
             snapshots: SnapshotWriter::default(),
+            allocations: Recorder::new(controller, HELP),
             counters: Counters::new(),
             reported: None,
             recording: ErrorLatch::new("recording decisions", HELP),
@@ -82,6 +85,7 @@ impl Writer {
             (self.logs, self.reported) = (Logs::new(directory, max_mb), None);
         }
         self.record_waiting();
+        self.allocations.turn(exiting);
         if let Ok(chore) = self.chores.try_recv()
             && active()
         {
@@ -131,6 +135,7 @@ impl Writer {
         let status = &mut self.counters.0;
         status.dropped = self.controller.queue.dropped();
         status.read_error = ctld::mismatch().map(String::from);
+        status.allocations = self.allocations.counts();
         status.write_error = self.recording.cause().map(String::from);
         if self.reported.as_ref().is_some_and(|(last, when)| last == status && when.elapsed() < status::EVERY)
         {

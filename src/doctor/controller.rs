@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::allocation;
 use super::{Report, Site};
 use crate::counted;
 use crate::policy::Policy;
@@ -46,6 +47,9 @@ pub(super) fn check(site: &Site, records: &Path, on_disk: Option<&Policy>, repor
     }
     check_policy(&status, on_disk, report);
     check_records(&status, records, report);
+    if allocation::is_listed(site) {
+        allocation::check_status(&status, report);
+    }
 }
 
 fn settled_status(records: &Path, on_disk: Option<&Policy>) -> io::Result<Status> {

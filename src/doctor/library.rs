@@ -6,6 +6,7 @@ use std::{env, fs};
 use elf::ElfBytes;
 use elf::endian::AnyEndian;
 
+use super::allocation;
 use super::roles::Roles;
 use super::{Report, Site};
 use crate::sandbox::{installed_release, plugin_dir, program};
@@ -45,6 +46,7 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
             "slurmctld will not start",
         ),
         (Path::new("cli_filter_gresgate.so"), roles.filter, "sbatch, srun and salloc fail"),
+        (Path::new("prep_gresgate.so"), allocation::is_listed(site), "slurmctld and slurmd will not start"),
         (spank, roles.node.is_some(), "slurmd cannot load it"),
     ] {
         let mut candidates = directories

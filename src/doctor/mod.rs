@@ -1,5 +1,6 @@
 //! Checks an installation, and says how to fix each error.
 
+mod allocation;
 mod controller;
 mod directories;
 mod library;
@@ -22,7 +23,8 @@ pub fn check(slurm_conf: PathBuf) -> Result<Report, conf::Error> {
     let roles = Roles::check(&site, &mut report);
     library::check(&site, &roles, &mut report);
     let on_disk = policy::check(&site, &mut report);
-    if roles.controller {
+    allocation::check(&site, roles.controller, on_disk.as_ref(), &mut report);
+    if roles.controller || allocation::is_listed(&site) {
         let records = place::find_records(&site.path)?;
         controller::check(&site, &records, on_disk.as_ref(), &mut report);
         directories::check_controller(&site, &records, &mut report);

@@ -1,4 +1,4 @@
-//! Whether Slurm is told to load each of the three roles.
+//! Whether Slurm is told to load the controller, cli_filter and node roles.
 
 use super::{Report, Site};
 use crate::conf::plugstack::{self, Plugin};

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use crate::controller;
 use crate::policy::{Code, Outcome};
-use crate::slurm::ctld::{self, Call};
+use crate::slurm::ctld::{self, AdminComment, Call};
 use crate::slurm::log::guard;
 use crate::slurm::sys;
 
@@ -18,7 +18,7 @@ pub extern "C" fn init() -> c_int {
     0
 }
 
-/// Called when a reconfigure changes `JobSubmitPlugins`, up to 23.02. It is not called at shutdown.
+/// Called for each role that a reconfigure unloads, up to 23.02, and at shutdown for the allocation role.
 #[unsafe(no_mangle)]
 pub extern "C" fn fini() -> c_int {
     controller::pause();
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn job_submit(
     message: *mut *mut c_char,
 ) -> c_int {
     // SAFETY: the caller's contract.
-    respond(unsafe { Call::new(desc, null_mut(), sender, message) })
+    unsafe { respond(desc, null_mut(), sender, message) }
 }
 
 /// # Safety
@@ -47,10 +47,25 @@ pub unsafe extern "C" fn job_modify(
     message: *mut *mut c_char,
 ) -> c_int {
     // SAFETY: the caller's contract.
-    respond((!job.is_null()).then(|| unsafe { Call::new(desc, job, sender, message) }).flatten())
+    if job.is_null() { return_code(Outcome::Accept) } else { unsafe { respond(desc, job, sender, message) } }
 }
 
-fn respond(call: Option<Call>) -> c_int {
+/// # Safety
+/// The arguments are those of a hook. `job` is null in `job_submit`.
+unsafe fn respond(
+    desc: *mut sys::job_desc_msg_t,
+    job: *mut c_void,
+    sender: u32,
+    message: *mut *mut c_char,
+) -> c_int {
+    guard("noting the sender", || {
+        // SAFETY: the caller's contract.
+        let mut comment = unsafe { AdminComment::new(desc, job) }?;
+        controller::allocation::note_sender(controller::controller(), sender, &mut comment);
+        Some(())
+    });
+    // SAFETY: the caller's contract.
+    let call = unsafe { Call::new(desc, job, sender, message) };
     return_code(call.map_or(Outcome::Accept, |mut call| {
         guard("the job_submit hook", || controller::answer(&mut call))
             .or_else(|| guard("the job_submit hook", || controller::answer_after_panic(&mut call)))

@@ -2,6 +2,7 @@
 
 mod cli_filter;
 mod job_submit;
+mod prep;
 mod spank;
 
 use crate::slurm::sys;

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::data::Megabytes;
-use crate::cluster::Text;
+use super::data::{Field, Job, Megabytes};
+use super::totals::Asked;
+use crate::cluster::{Cluster, Text};
 
-/// A count for each GPU type. GPUs that have no type are under `""`.
+/// What stands for the type of GPUs that have none.
+pub const UNTYPED: &str = "gpu";
+
+/// A count for each GPU type.
 pub type ByType = BTreeMap<Text, u64>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +59,53 @@ impl Grant {
         }
     }
 
+    /// Every node of a GPU job has a GPU. But on a node that has not registered since slurmctld started,
+    /// Slurm may take GPUs of no particular type and show none. Such nodes get what is missing of `job`'s.
+    pub fn add_unshown_gpus(&mut self, job: &Job) {
+        let bare = self.total(|node| u64::from(node.gpus.is_empty()));
+        if bare == 0 || job.tres_len() == 0 {
+            return;
+        }
+        let Some(asked) = Asked::of(&self.request_of(job)).ok().filter(|asked| asked.gpus > 0) else {
+            return;
+        };
+        let each =
+            (asked.gpus.saturating_sub(self.total(NodeGrant::all_gpus)) / bare).clamp(1, u32::MAX.into());
+        let named = if let [sole] = &asked.types[..] { sole.name.as_deref() } else { None };
+        for run in self.runs.iter_mut().filter(|run| run.each.gpus.is_empty()) {
+            run.each.gpus.insert(named.unwrap_or(UNTYPED).into(), each);
+        }
+    }
+
+    /// `job`, had it asked for as many nodes as it got.
+    pub fn request_of(&self, job: &Job) -> Job {
+        let nodes = u32::try_from(self.total(|_| 1)).ok();
+        Job { min_nodes: nodes, max_nodes: nodes, defaulted: job.defaulted - Field::MinNodes, ..job.clone() }
+    }
+
+    /// Slurm shows no type for a share that was asked for without one. On `nodes` that have GPUs of
+    /// one type only, it is that.
+    pub fn name_shares(&mut self, nodes: &str, cluster: &Cluster) {
+        let is_untyped =
+            |run: &Run| run.each.shards.contains_key(UNTYPED) || run.each.mps.contains_key(UNTYPED);
+        if !self.runs.iter().any(is_untyped) {
+            return;
+        }
+        let named = cluster.index().named(nodes);
+        let hardware = cluster.index().hardware().iter().filter(|kind| kind.nodes.intersects(&named.nodes));
+        let mut types = hardware.flat_map(|kind| &kind.gpus).map(|gpus| gpus.model.as_ref());
+        let Some(Some(sole)) =
+            types.next().filter(|&first| named.is_complete && types.all(|other| other == first))
+        else {
+            return;
+        };
+        for shares in self.runs.iter_mut().flat_map(|run| [&mut run.each.shards, &mut run.each.mps]) {
+            if let Some(count) = shares.remove(UNTYPED) {
+                *shares.entry(sole.clone()).or_default() += count;
+            }
+        }
+    }
+
     pub fn total(&self, of_node: impl Fn(&NodeGrant) -> u64) -> u64 {
         self.runs.iter().map(|run| run.nodes.saturating_mul(of_node(&run.each))).fold(0, u64::saturating_add)
     }
@@ -67,5 +118,24 @@ impl Grant {
             }
         }
         totals
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gpus_that_slurm_does_not_show_are_counted() {
+        let granted = |request: &str| {
+            let mut grant = Grant::default();
+            grant.push(NodeGrant { gpus: [("a100".into(), 2)].into(), ..NodeGrant::default() });
+            grant.push(NodeGrant::default());
+            grant.add_unshown_gpus(&Job { tres_per_node: Some(request.into()), ..Job::default() });
+            grant.runs[1].each.gpus.clone()
+        };
+        assert_eq!(granted("gres/gpu:2"), [(UNTYPED.into(), 2)].into());
+        assert_eq!(granted("gres/gpu:a100:2"), [("a100".into(), 2)].into());
+        assert_eq!(granted("gres/shard:2"), ByType::new());
     }
 }

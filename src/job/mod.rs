@@ -22,7 +22,7 @@ mod update;
 pub use bounds::{Bounds, Demand, Inherited, PerGpu, Placement, Terms, TypeDemand};
 pub use data::{Field, Fields, Job, Megabytes, Sharing, TRES_LISTS};
 pub use disguised_type::{DisguisedType, disguised_type};
-pub use grant::{ByType, Grant, NodeGrant, Run};
+pub use grant::{ByType, Grant, NodeGrant, Run, UNTYPED};
 pub use licenses::licenses;
 pub use nodes_over_tasks::{TooManyNodes, too_many_nodes};
 pub use submission::{Identity, Owner, Submission};

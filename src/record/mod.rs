@@ -1,5 +1,6 @@
 //! What gresgate writes down, and how it is read again.
 
+pub mod allocation;
 pub mod decision;
 pub mod grant;
 pub mod log;

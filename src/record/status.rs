@@ -44,6 +44,9 @@ pub struct Status {
     /// Why the library cannot read jobs and partitions from this slurmctld's memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_error: Option<String>,
+    /// Absent unless Slurm has loaded the allocation role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocations: Option<super::allocation::Counts>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -37,11 +37,12 @@ pub struct Roles {
     pub controller: bool,
     pub filter: bool,
     pub node: bool,
+    pub allocation: bool,
 }
 
 impl Roles {
-    pub const ALL: Self = Self { controller: true, filter: true, node: true };
-    pub const NONE: Self = Self { controller: false, filter: false, node: false };
+    pub const ALL: Self = Self { controller: true, filter: true, node: true, allocation: true };
+    pub const NONE: Self = Self { controller: false, filter: false, node: false, allocation: false };
 }
 
 const NODES: &str = "\
@@ -126,6 +127,7 @@ fn slurm_conf(spec: &Spec, ports: &Ports, plugin_dir: &Path) -> String {
         (true, format!("PluginDir=@DIR@/plugins:{}", plugin_dir.display())),
         (spec.roles.controller, "JobSubmitPlugins=gresgate".to_owned()),
         (spec.roles.filter, "CliFilterPlugins=gresgate".to_owned()),
+        (spec.roles.allocation, "PrEpPlugins=script,gresgate".to_owned()),
         (spec.roles.node, "PrologFlags=Alloc".to_owned()),
     ];
     let replaced = |line: &str| spec.settings.lines().any(|other| key(other).eq_ignore_ascii_case(key(line)));

@@ -10,8 +10,8 @@ use crate::slurm::RELEASE;
 use crate::slurm::query::find_slurm_conf;
 
 /// The names under which Slurm loads the library.
-pub(super) const ROLE_FILES: [&str; 3] =
-    ["job_submit_gresgate.so", "cli_filter_gresgate.so", "spank_gresgate.so"];
+pub(super) const ROLE_FILES: [&str; 4] =
+    ["job_submit_gresgate.so", "cli_filter_gresgate.so", "prep_gresgate.so", "spank_gresgate.so"];
 
 const SLURM_PACKAGES: &str = "slurmctld, slurmd and slurm-client (Debian, Ubuntu), \
                               or slurm, slurm-slurmctld and slurm-slurmd (RHEL, SUSE); no service need run";

@@ -49,7 +49,7 @@ impl Spec {
             settings: settings.chain(no_parameters).collect(),
             files: BTreeMap::new(),
             devices: Vec::new(),
-            roles: Roles { node: false, ..Roles::ALL },
+            roles: Roles { node: false, allocation: false, ..Roles::ALL },
             ..Self::default()
         }
     }

@@ -6,10 +6,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::judgement::Judgement;
+use super::runs::Run;
 use crate::cluster::{Cluster, Text};
 use crate::job::sbatch::{self, Change};
 use crate::job::{Asked, Bounds, Demand, Identity, Job, Submission};
 use crate::policy::{self, Outcome, Policy, Step, Verdict};
+use crate::record::allocation::Start;
 use crate::record::decision::{Facts, Record};
 
 #[derive(Serialize)]
@@ -25,6 +27,9 @@ pub struct Explanation {
     /// One for each component of the job; none if sbatch's filter refused it.
     pub components: Vec<Component>,
     pub notes: Vec<String>,
+    /// What the job was then given. Only the last explanation of a job has these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allocations: Vec<Run>,
 }
 
 #[derive(Serialize)]
@@ -99,6 +104,7 @@ impl Explanation {
             message: judged.message().into_iter().map(String::from).collect(),
             components: judged.components.iter().map(|judged| component(&judged.submission)).collect(),
             notes,
+            allocations: Vec::new(),
         }
     }
 
@@ -149,6 +155,22 @@ impl Explanation {
             message: record.message.lines().map(String::from).collect(),
             components: vec![Component::new(&record.submission(), cluster, steps, rewritten.as_ref())],
             notes: (!record.rules.is_empty() && !record.retry).then_some(note).into_iter().collect(),
+            allocations: Vec::new(),
+        }
+    }
+
+    /// For a job whose submission is not on record.
+    pub fn of_start(start: &Start) -> Self {
+        let name = start.user.clone().unwrap_or_else(|| start.uid.to_string().into());
+        Self {
+            time: Some(start.submitted),
+            user: Identity { name, groups: start.group.iter().cloned().collect() },
+            outcome: word(Outcome::Accept),
+            rules: Vec::new(),
+            message: Vec::new(),
+            components: Vec::new(),
+            notes: Vec::new(),
+            allocations: Vec::new(),
         }
     }
 }

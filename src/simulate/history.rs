@@ -1,7 +1,8 @@
 //! Finds a job's decisions, or a user's refusals, in the controller's log.
 //!
 //! Slurm gives a job its id only after the hook, so the record of a submission has none. It is
-//! found by the job's owner, name, time of submission and request.
+//! found by the job's owner, name, time of submission and request. The record of the job's first
+//! allocation has those even after Slurm has forgotten the job, or renewed that time by a requeue.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
@@ -13,6 +14,7 @@ use enumset::enum_set;
 
 use crate::cluster::{Cluster, Text};
 use crate::job::{Field, Fields, Job};
+use crate::record::allocation::{REQUEST_FIELDS, Start};
 use crate::record::decision::{self, Decisions, Outcome, Record};
 use crate::record::log::{ReadError, Reader, with_rotated};
 use crate::slurm::query::{self, Jobs};
@@ -62,6 +64,8 @@ struct Known {
     name: Text,
     /// Absent once the job has left the controller's memory.
     request: Option<Job>,
+    /// What `request` can be compared by.
+    fields: Fields,
 }
 
 impl History {
@@ -97,9 +101,16 @@ impl History {
         Ok(found)
     }
 
-    /// The job's submission, and then its updates.
-    pub fn of_job(&self, id: u32) -> Result<Vec<Recorded>> {
-        let known = in_controller(id).or_else(|error| in_accounting(id).ok_or(error));
+    /// The job's submission, and then its updates. With its `first` allocation on record, there may be neither.
+    pub fn of_job(&self, id: u32, first: Option<&Start>) -> Result<Vec<Recorded>> {
+        let known = match (in_controller(id), first.filter(|start| start.restarts == 0)) {
+            (Ok(known), Some(start)) if known.submitted == start.submitted.as_second() => Ok(known),
+            (_, Some(start)) => Ok(at_start(start)),
+            (known, None) => known.or_else(|error| in_accounting(id).ok_or(error)),
+        };
+        if first.is_some() && !self.files.iter().any(|file| file.exists()) {
+            return Ok(Vec::new());
+        }
         let (mut near, mut updates) = (Vec::new(), Vec::new());
         read(self.note, self.files.clone(), |recorded| match (&recorded.0.update, &known) {
             (Some(update), _) if update.job_id == id || recorded.0.other_tasks.contains(&id) => {
@@ -116,6 +127,7 @@ impl History {
             Err(error) => format!("Slurm does not say when job {id} was submitted: {error}"),
         };
         match (near.len(), updates.len()) {
+            (0, 0) if first.is_some() => (self.note)(missing),
             (0, 0) => return Err(missing.into()),
             (0, _) => (self.note)(format!("{missing}; these are its updates")),
             (1, _) => {}
@@ -147,7 +159,19 @@ fn in_controller(id: u32) -> Result<Known> {
     let job = jobs.iter().find(|job| job.id() == id).ok_or("there is no such job")?;
     let component = job.label().split_once('+').and_then(|(_, offset)| offset.parse().ok());
     let request = Some(Job { component, ..job.request() });
-    Ok(Known { uid: job.uid(), submitted: job.submit_time(), name: job.name().into(), request })
+    Ok(Known {
+        uid: job.uid(),
+        submitted: job.submit_time(),
+        name: job.name().into(),
+        request,
+        fields: TELLING,
+    })
+}
+
+fn at_start(start: &Start) -> Known {
+    let Start { uid, submitted, name, time_limit, het_job_offset: component, .. } = start.clone();
+    let request = Some(Job { time_limit, component, ..start.request.clone() });
+    Known { uid, submitted: submitted.as_second(), name, request, fields: REQUEST_FIELDS | Field::TimeLimit }
 }
 
 fn in_accounting(id: u32) -> Option<Known> {
@@ -162,7 +186,7 @@ fn in_accounting(id: u32) -> Option<Known> {
     let listed = String::from_utf8_lossy(&listed.stdout);
     let mut fields = listed.lines().find_map(|line| line.strip_prefix(&format!("{id}|")))?.splitn(3, '|');
     let (uid, submitted) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-    Some(Known { uid, submitted, name: fields.next()?.into(), request: None })
+    Some(Known { uid, submitted, name: fields.next()?.into(), request: None, fields: TELLING })
 }
 
 impl Known {
@@ -179,7 +203,7 @@ impl Known {
         let Some(update) = first.and_then(|(record, _)| record.update.as_ref()) else { return self };
         let component = self.request.and_then(|request| request.component);
         let request = Some(Job { component, ..update.old.clone() });
-        Self { name: update.old.name.clone().unwrap_or_default(), request, ..self }
+        Self { name: update.old.name.clone().unwrap_or_default(), request, fields: TELLING, ..self }
     }
 
     /// The records that differ least from the job; of those that are alike, only one.
@@ -195,7 +219,7 @@ impl Known {
 
     fn differences(&self, sent: &Job) -> usize {
         let Some(queued) = &self.request else { return 0 };
-        let differing = (sent.differences(queued) & TELLING).into_iter();
+        let differing = (sent.differences(queued) & self.fields).into_iter();
         // Slurm fills in much that was not sent, so a value that was sent and is gone weighs more.
         let weight = |field| if sent.given(field) { 2 } else { usize::from(queued.given(field)) };
         differing.map(weight).sum::<usize>()

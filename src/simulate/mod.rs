@@ -6,5 +6,6 @@ pub mod history;
 pub mod judgement;
 pub mod replay;
 pub mod replay_report;
+pub mod runs;
 pub mod test_report;
 pub mod test_user;

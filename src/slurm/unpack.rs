@@ -103,6 +103,27 @@ pub unsafe fn queued_job<T>(
     read: impl FnOnce(&sys::slurm_job_info_t) -> T,
 ) -> Option<T> {
     // SAFETY: the caller's contract.
+    unsafe { job(record, SHOW_ALL, read) }
+}
+
+/// Like [`queued_job`], with what the job holds on each node.
+///
+/// # Safety
+/// As for [`queued_job`].
+pub unsafe fn job_with_grant<T>(
+    record: *mut c_void,
+    read: impl FnOnce(&sys::slurm_job_info_t) -> T,
+) -> Option<T> {
+    // SAFETY: the caller's contract.
+    unsafe { job(record, SHOW_ALL | sys::SHOW_DETAIL as u16, read) }
+}
+
+unsafe fn job<T>(
+    record: *mut c_void,
+    flags: u16,
+    read: impl FnOnce(&sys::slurm_job_info_t) -> T,
+) -> Option<T> {
+    // SAFETY: the caller's contract.
     unsafe {
         let pack = || {
             let buffer = job_list(1);
@@ -110,7 +131,7 @@ pub unsafe fn queued_job<T>(
             // and slurmctld dies at its next use.
             let mut locks = sys::account_locks { qos: 1, ..Default::default() };
             sys::assoc_mgr_lock(&mut locks);
-            sys::pack_job(record, SHOW_ALL, buffer, PROTOCOL, ROOT, true);
+            sys::pack_job(record, flags, buffer, PROTOCOL, ROOT, true);
             sys::assoc_mgr_unlock(&mut locks);
             bytes_of(buffer)
         };

@@ -5,6 +5,7 @@
 mod support;
 
 mod accounting;
+mod allocation;
 mod arrays;
 mod controllers;
 mod decisions;

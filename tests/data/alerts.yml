@@ -10,6 +10,9 @@ tests:
       - { series: gresgate_policy_stale, values: 0x9 1x20 }
       - { series: gresgate_status_timestamp_seconds, values: 0+60x9 540x20 }
       - { series: gresgate_records_dropped_total, values: 0x9 7x20 }
+      - { series: 'gresgate_allocations_total{outcome="lawful"}', values: 0+5x30 }
+      - { series: 'gresgate_allocations_total{outcome="held"}', values: 0x9 1x20 }
+      - { series: gresgate_allocation_records_dropped_total, values: 0x9 2x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 9m, exp_samples: [] }
       - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
@@ -19,6 +22,8 @@ tests:
           - { labels: '{alertname="GresgatePolicyStale"}', value: 1 }
           - { labels: '{alertname="GresgateSilent"}', value: 1 }
           - { labels: '{alertname="GresgateRecordsDropped"}', value: 1 }
+          - { labels: '{alertname="GresgateLimitBreached"}', value: 1 }
+          - { labels: '{alertname="GresgateAllocationsDropped"}', value: 1 }
 
   - interval: 1m
     input_series:

@@ -229,6 +229,8 @@ static job_info_msg_t *listing(const job_desc_msg_t *job)
 	static _Thread_local slurm_job_info_t info;
 	if (!job)
 		return ANSWER(job_info_msg_t, 0);
+	if (((struct job_record *) job)->listed)
+		return ANSWER(job_info_msg_t, .record_count = 1, .job_array = ((struct job_record *) job)->listed);
 	info = (slurm_job_info_t) {.ntasks_per_tres = job->ntasks_per_tres, .qos = job->qos,
 				   .array_task_str = job->array_inx, .array_task_id = NO_VAL};
 	return ANSWER(job_info_msg_t, .record_count = 1, .job_array = &info);

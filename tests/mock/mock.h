@@ -1,5 +1,5 @@
 /*
- * Three small programs that stand in for slurmctld, a client and slurmd. Each loads the library as
+ * Small programs that stand in for slurmctld, a client and slurmd. Each loads the library as
  * Slurm does, exports what it expects to find there, and drives its hooks. They link nothing of
  * Slurm's, so they build for any release's headers. tests/offline/mock.rs runs them under valgrind.
  *
@@ -50,6 +50,7 @@ extern const char *hostile[];
 /* A queued job, which is opaque to the library. */
 struct job_record {
 	job_desc_msg_t request;
+	slurm_job_info_t *listed; /* how it is listed, if not as its request says */
 	bool running;
 	bool uncopiable; /* which makes the library panic */
 };

@@ -122,11 +122,24 @@ static void bad_arguments(void)
 	CHECK(logged("plugstack.conf: ") && logged("detected a100:1,h100:2: missing"));
 }
 
+/* slurmd loads PrEp plugins too. */
+static void prep_does_nothing(void)
+{
+	for (int call = 0; call < 5; call++) {
+		bool required = false;
+		((void (*)(int, bool *)) hook("prep_p_required"))(call, &required);
+		CHECK(!required);
+	}
+	CHECK(((int (*)(void *, void *)) hook("prep_p_prolog"))(NULL, NULL) == SLURM_SUCCESS);
+	CHECK(((int (*)(void *, void *)) hook("prep_p_epilog"))(NULL, NULL) == SLURM_SUCCESS);
+}
+
 int main(int count, char **words)
 {
 	controller = mmap(NULL, sizeof(*controller), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pthread_atfork(NULL, NULL, ignore_leaks);
 	load(words[1]);
+	prep_does_nothing();
 	healthy_node();
 	hostile_jobs();
 	card_vanishes();

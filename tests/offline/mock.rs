@@ -127,6 +127,22 @@ fn slurmctld_with_a_policy() {
 }
 
 #[test]
+fn slurmctld_with_the_allocation_role() {
+    let site = Site::new();
+    let rule = "name = 'one'\nwhen = 'job.gpus.max > 1'\ndeny = '{job.name} has too many'";
+    site.write("gresgate.toml", &format!("version = 1\non_breach = 'hold'\n[[rule]]\n{rule}"));
+    site.run(&["prep.c", "ctld_exports.c"], &[]);
+    let records = site.records("allocations.jsonl");
+    let start = |job: u32| {
+        let start = records.iter().find(|record| record["job_id"] == job).unwrap();
+        json!([start["granted"], start["breaches"], start["nodes"][0]["names"]])
+    };
+    assert_eq!(start(1), json!([{"a100": 1}, [], "n1"]));
+    assert_eq!(start(2), json!([{"a100": 2}, ["one"], "n[1-2]"]));
+    assert_eq!(start(3), json!([{"gpu": 2}, ["one"], "n1"]));
+}
+
+#[test]
 fn a_client() {
     let site = Site::new();
     site.run(&["client.c"], &[]);

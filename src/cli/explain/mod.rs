@@ -15,6 +15,7 @@ use crate::sandbox::capture::{Capture, Request};
 use crate::simulate::explanation::Explanation;
 use crate::simulate::history::{History, Recorded};
 use crate::simulate::judgement::Judgement;
+use crate::simulate::runs::runs_of;
 use crate::simulate::test_user::{Description, TestUser};
 
 /// Show how a request is understood, which rules fire and why, and what the user is told
@@ -43,7 +44,7 @@ pub struct Args {
     /// Their default QOS
     #[arg(long, value_name = "QOS")]
     default_qos: Option<String>,
-    /// Explain the recorded submission and updates of this job
+    /// Explain the recorded submission, updates and allocations of this job
     #[arg(long, value_name = "ID", groups = ["subject", "recorded"])]
     job: Option<u32>,
     /// Explain this user's last five refusals
@@ -111,8 +112,10 @@ impl Args {
     }
 
     fn explain_records(&self) -> Result<Vec<Explanation>> {
-        let history =
-            History::new(&inputs::records(self.dir.as_deref(), self.conf.as_deref())?, output::note);
+        let directory = inputs::records(self.dir.as_deref(), self.conf.as_deref())?;
+        let history = History::new(&directory, output::note);
+        let runs = self.job.map(|job| runs_of(&directory, job, output::note)).unwrap_or_default();
+        let first = runs.first().map(|run| &run.start);
         let path = inputs::policy_path(self.policy.as_deref(), self.conf.as_deref());
         let policy = match self.policy {
             Some(_) => inputs::read_policy(&path)?,
@@ -122,7 +125,7 @@ impl Args {
             }
         };
         let found = match (self.job, &self.refused) {
-            (Some(job), _) => history.of_job(job)?,
+            (Some(job), _) => history.of_job(job, first)?,
             (None, user) => history.refusals(user.as_deref().unwrap_or_default())?,
         };
         let explain = |(record, cluster): &Recorded| {
@@ -132,6 +135,11 @@ impl Args {
                 Explanation::of_record_alone(record, cluster.as_deref())
             }
         };
-        Ok(found.iter().map(explain).collect())
+        let mut explanations: Vec<_> = found.iter().map(explain).collect();
+        if let Some(mut last) = explanations.pop().or_else(|| first.map(Explanation::of_start)) {
+            last.allocations = runs;
+            explanations.push(last);
+        }
+        Ok(explanations)
     }
 }

@@ -10,6 +10,7 @@ use crate::counted;
 use crate::job::sbatch;
 use crate::policy::{Step, Verdict};
 use crate::simulate::explanation::{Amount, Component, Explanation, Reading};
+use crate::simulate::runs::Run;
 
 pub fn print(explanations: &[Explanation]) -> io::Result<()> {
     for (index, explanation) in explanations.iter().enumerate() {
@@ -34,7 +35,40 @@ fn print_one(explanation: &Explanation) -> io::Result<()> {
     }
     output::toned_line(if *outcome == "accept" { Tone::Good } else { Tone::Bad }, row("Outcome", outcome))?;
     rows("Message", message)?;
-    notes.iter().try_for_each(|note| rows("Note", [note]))
+    notes.iter().try_for_each(|note| rows("Note", [note]))?;
+    explanation.allocations.iter().try_for_each(print_run)
+}
+
+fn print_run(Run { start, end }: &Run) -> io::Result<()> {
+    let local =
+        |time: jiff::Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string();
+    let fate = match end {
+        _ if start.held => ", but the job was not started".into(),
+        Some(end) => format!(", until {} ({})", local(end.time), end.state),
+        None => String::new(),
+    };
+    rows("Granted", [format!("{} in partition {}{fate}", local(start.time), start.partition)])?;
+    for nodes in &start.nodes {
+        let each = &nodes.each;
+        let mut held = vec![counted(each.cpus, "CPU"), format!("memory {}", sbatch::memory(each.memory))];
+        for (kind, counts) in [("GPUs", &each.gpus), ("shards", &each.shards), ("MPS", &each.mps)] {
+            held.extend(counts.iter().map(|(name, count)| format!("{kind} {name} {count}")));
+        }
+        rows(
+            "",
+            [format!(
+                "  {}: {}{}",
+                nodes.names,
+                held.join(", "),
+                if nodes.count > 1 { " on each" } else { "" }
+            )],
+        )?;
+    }
+    let breaches = start.breaches.iter().zip(&start.messages).map(|(rule, message)| {
+        let mode = if start.audited.contains(rule) { ", which is in audit mode" } else { "" };
+        format!("  breaks {rule}{mode}: {message}")
+    });
+    rows("", breaches.chain(start.unjudged.iter().map(|rule| format!("  {rule} could not judge it"))))
 }
 
 fn print_component(component: &Component) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! `gresgate metrics`.
 
+mod allocations;
 mod controller;
 mod family;
 mod gpus;
@@ -39,7 +40,10 @@ impl Args {
             .of(status.is_ok()),
             Family::gauge("controller_up", "Whether slurmctld answered with its nodes.").of(survey.is_ok()),
         ];
-        families.extend(noted(status).iter().flat_map(controller::families));
+        if let Some(status) = noted(status) {
+            families.extend(controller::families(&status));
+            families.extend(status.allocations.iter().flat_map(allocations::families));
+        }
         families.extend(noted(survey).iter().flat_map(gpus::families));
         if self.json {
             output::json(&families)?

@@ -68,8 +68,8 @@ impl Counts {
         Self { placed: Some(Box::new((job, asked))), ..Self::default() }
     }
 
-    pub fn granted(demand: Demand) -> Self {
-        Self { granted: Some(Box::new(demand)), ..Self::default() }
+    pub fn granted(asked: Result<Asked, Unreadable>, demand: Demand) -> Self {
+        Self { job: asked.into(), granted: Some(Box::new(demand)), ..Self::default() }
     }
 
     pub fn of(&self, job: &Job) -> &Result<Asked, Unreadable> {
@@ -257,6 +257,12 @@ impl<'a> Scope<'a> {
     fn own_places(&self) -> Evaluated<&Places<'a>> {
         match self.places.get() {
             Some(places) => Ok(places),
+            // A job may start in a closed partition, which passes only new ones on.
+            None if self.counts.granted.is_some() => {
+                let name = self.job.partitions.as_deref().unwrap_or_default();
+                let partition = self.inputs.cluster.and_then(|cluster| cluster.partition(name));
+                Ok(self.places.get_or_init(|| smallvec::smallvec![Place { name, partition }]))
+            }
             None => Place::all(self.job, self.inputs.cluster, self.context)
                 .map(|places| self.places.get_or_init(|| places)),
         }

@@ -12,6 +12,9 @@ const VALUES: &[&str] = &[
     "job.tasks_per_node",
     "job.cpus",
     "job.max_cpus",
+    "job.max_cpus_per_gpu",
+    "job.max_memory_per_gpu",
+    "job.fits_known_nodes",
     "job.cpus_per_task",
     "job.cpus_per_node",
     "job.cpus_per_gpu",
@@ -29,8 +32,6 @@ const VALUES: &[&str] = &[
     "job.name",
     "job.comment",
     "job.work_dir",
-    "job.constraint",
-    "job.features",
     "job.interactive",
     "job.array",
     "job.heterogeneous",
@@ -40,7 +41,7 @@ const VALUES: &[&str] = &[
 ];
 
 /// Slurm fills in most other options, and does not note that it did.
-const PRESENCE: &[&str] = &["job.gpus", "job.comment", "job.constraint", "job.features"];
+const PRESENCE: &[&str] = &["job.gpus", "job.comment"];
 
 /// Whether the value at `path` is, when the job starts, what a rule means by it.
 pub fn value_lasts(path: &str) -> bool {

@@ -1,10 +1,15 @@
 //! What only slurmctld has: its hook calls, its accounts and its state.
 
 pub mod accounts;
+mod admin_comment;
+mod allocation;
 mod call;
 mod layout;
+pub mod prolog;
 pub mod reservations;
 
+pub use admin_comment::AdminComment;
+pub use allocation::{Ending, JobRecord, Starting};
 pub use call::Call;
 
 pub use super::unpack::mismatch;

@@ -105,6 +105,13 @@ pub unsafe fn allocated(node: &sys::node_info_t) -> (u16, u64) {
     }
 }
 
+pub fn set_job_id(desc: &mut sys::job_desc_msg_t, job_id: u32) {
+    cfg_select! {
+        slurm_since = "25.11" => desc.step_id.job_id = job_id,
+        _ => desc.job_id = job_id,
+    }
+}
+
 /// The id of the job that a request is for.
 pub fn job_id(desc: &sys::job_desc_msg_t) -> u32 {
     cfg_select! {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Builder, Client, wait_for, wait_until};
 
+pub const ALLOCATIONS: &str = "log/gresgate/allocations.jsonl";
 pub const DECISIONS: &str = "log/gresgate/decisions.jsonl";
 pub const GRANTS: &str = "log/grants.jsonl";
 

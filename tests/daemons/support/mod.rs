@@ -20,7 +20,7 @@ pub use accounting::Accounting;
 pub use builder::Builder;
 pub use client::{Client, Ran};
 pub use gresgate::sandbox::Roles;
-pub use lab::{DECISIONS, GRANTS, Lab};
+pub use lab::{ALLOCATIONS, DECISIONS, GRANTS, Lab};
 pub use process::{Process, spare_port};
 
 /// The Slurm release under test, such as `24.11`. Releases compare as text.

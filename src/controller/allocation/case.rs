@@ -1,0 +1,68 @@
+//! One starting job, and what the policy makes of its grant.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use crate::cluster::{Cluster, Text};
+use crate::job::{Identity, Owner, Submission};
+use crate::policy::{self, Breach, Findings, OnBreach, Policy};
+use crate::slurm::ctld::{Starting, accounts};
+
+/// How long a job's rules wait for the name service, or for the cluster after a change.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Case {
+    pub arrived: Instant,
+    pub starting: Starting,
+    /// The policy that was in force when the job started.
+    pub policy: Arc<Policy>,
+    /// Root or SlurmUser sent or changed the job.
+    pub privileged: bool,
+    /// Set by the hook, or by the gate if the hook lacked facts.
+    pub findings: OnceLock<Findings>,
+}
+
+impl Case {
+    pub fn judge(&self, cluster: Option<&Cluster>, identity: Option<Arc<Identity>>) -> Findings {
+        let job = self.starting.job.clone();
+        // A name service that is down may claim that there is no such user, who then has no groups.
+        let owner = KnownOwner { uid: job.uid, identity: identity.filter(|known| !known.groups.is_empty()) };
+        let submission = Submission { job, update: None, privileged: self.privileged };
+        policy::check_allocation(&self.policy, cluster, submission, &owner, &self.starting.grant)
+    }
+
+    pub fn may_be_held(&self) -> bool {
+        let policy = &self.policy;
+        policy.settings.on_breach == OnBreach::Hold && policy.enforces_site_rules() && !self.privileged
+    }
+
+    /// The breach for which the job must not run.
+    pub fn cause<'a>(&self, findings: &'a Findings) -> Option<&'a Breach> {
+        findings.breaches.iter().find(|breach| !breach.audit).filter(|_| self.may_be_held())
+    }
+
+    /// Whether these findings are the last word.
+    pub fn is_settled(&self, findings: &Findings) -> bool {
+        !findings.lacks_facts || self.cause(findings).is_some()
+    }
+}
+
+/// The job has its account and QOS by now, so nothing is left to predict.
+struct KnownOwner {
+    uid: u32,
+    identity: Option<Arc<Identity>>,
+}
+
+impl Owner for KnownOwner {
+    fn identity(&self) -> Option<&Identity> {
+        self.identity.as_deref()
+    }
+
+    fn default_account(&self) -> Option<Text> {
+        accounts::default_account(self.uid)
+    }
+
+    fn default_qos(&self, _: Option<&str>, _: &str) -> Option<Text> {
+        None
+    }
+}

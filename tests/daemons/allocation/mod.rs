@@ -1,0 +1,8 @@
+//! The allocation role, judged by what runs.
+
+mod exempt;
+mod holds;
+mod lawful;
+mod records;
+mod restarts;
+mod site;
