@@ -12,7 +12,6 @@ use crate::cluster::{Cluster, Partition, Shape};
 use crate::job::sbatch;
 use crate::policy::{BUILTIN_RULE, Settings};
 use crate::record::place::POLICY;
-use crate::sandbox::capture::Capture;
 
 /// Write a first policy, in audit mode, for this cluster's partitions and GPUs
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Outcome {
         let site = inputs::read_site(self.conf.as_deref())?;
-        let cluster = Capture::start(&site, &Settings::default(), None)?.cluster;
+        let cluster = inputs::capture(&site, self.conf.as_deref(), &Settings::default(), None)?.cluster;
         let policy = first_policy(&cluster);
         if self.file == Path::new("-") {
             io::stdout().write_all(policy.as_bytes())?;
@@ -64,11 +63,12 @@ fn first_policy(cluster: &Cluster) -> String {
     let shared = |place: &&Place| !place.partition.exclusive && place.partition.diverted_to.is_none();
     let with_gpus: Vec<_> =
         places.iter().filter(shared).filter(|place| !place.gpu_shapes.is_empty()).collect();
+    let option = if cluster.select.takes_gpus_option() { "--gpus=" } else { "--gres=gpu:" };
     let sections = [
         head(cluster, &places),
-        require_gpu(&with_gpus),
-        cpu_shares(&with_gpus),
-        gpu_types(&places),
+        require_gpu(&with_gpus, option),
+        cpu_shares(&with_gpus, option),
+        gpu_types(&places, option),
         TAIL.into(),
     ];
     sections.concat()
@@ -94,6 +94,10 @@ version = 1
 # `gresgate replay --enforce --policy {POLICY}` sums that up. When you agree, write "enforce".
 mode = "audit"
 
+# A job that asks for something lawful, and that Slurm only could place beyond a rule, is narrowed
+# and not refused: it gets a cap on its nodes, a GPU type, excluded nodes or fewer partitions.
+confine = true
+
 # `gresgate test` runs each [[test]] through the real sbatch, and judges it as if enforced.
 # One rule is built in: a job may not ask for more nodes than it has tasks.
 {builtin}"#,
@@ -101,7 +105,8 @@ mode = "audit"
     )
 }
 
-fn require_gpu(places: &[&Place]) -> String {
+/// Here and below, `option` is what stands before a count of GPUs on this cluster.
+fn require_gpu(places: &[&Place], option: &str) -> String {
     let all_gpus = |place: &&&Place| place.gpu_shapes.len() == place.partition.shapes.len();
     let names: Vec<_> = places.iter().filter(all_gpus).map(|place| place.partition.name.as_str()).collect();
     let Some(first) = names.first() else { return String::new() };
@@ -110,11 +115,11 @@ fn require_gpu(places: &[&Place]) -> String {
          [[rule]]\nuse = \"require-gpu\"\npartitions = {}\n\n{}\n{}",
         list(&names),
         test(&in_partition(first, "--ntasks=1"), Some("require-gpu")),
-        test(&in_partition(first, "--gpus=1 --cpus-per-task=1"), None),
+        test(&in_partition(first, &format!("{option}1 --cpus-per-task=1")), None),
     )
 }
 
-fn cpu_shares(places: &[&Place]) -> String {
+fn cpu_shares(places: &[&Place], option: &str) -> String {
     let mut by_share = BTreeMap::<u64, Vec<&str>>::new();
     for place in places {
         let share =
@@ -127,14 +132,14 @@ fn cpu_shares(places: &[&Place]) -> String {
             "\n# These nodes have up to {share} CPUs per GPU. A job that takes more strands other GPUs.\n\
              [[rule]]\nname = \"{name}\"\nuse = \"max-per-gpu\"\npartitions = {}\ncpus = {share}\n\n{}\n{}",
             list(&names),
-            test(&in_partition(names[0], &format!("--gpus=1 --cpus-per-task={}", share + 1)), Some(&name)),
-            test(&in_partition(names[0], &format!("--gpus=1 --cpus-per-task={share}")), None),
+            test(&in_partition(names[0], &format!("{option}1 --cpus-per-task={}", share + 1)), Some(&name)),
+            test(&in_partition(names[0], &format!("{option}1 --cpus-per-task={share}")), None),
         )
     };
     by_share.into_iter().map(section).collect()
 }
 
-fn gpu_types(places: &[Place]) -> String {
+fn gpu_types(places: &[Place], option: &str) -> String {
     let mut homes = BTreeMap::new();
     for place in places.iter().filter(|place| place.partition.diverted_to.is_none()) {
         for gpu_type in
@@ -145,7 +150,7 @@ fn gpu_types(places: &[Place]) -> String {
     }
     let Some(last) = homes.keys().next_back() else { return String::new() };
     let test = |(gpu_type, home): (&&str, &&str)| {
-        test(&in_partition(home, &format!("--gpus={gpu_type}:1 --cpus-per-task=1")), None)
+        test(&in_partition(home, &format!("{option}{gpu_type}:1 --cpus-per-task=1")), None)
     };
     format!(
         "\n# To keep a GPU type for some people, take the # off these lines and name their Unix group.\n\

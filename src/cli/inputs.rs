@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use super::outcome::Result;
 use super::output;
 use crate::conf::{self, Conf};
-use crate::policy::{Diagnostics, Policy};
+use crate::policy::{Diagnostics, Policy, Settings};
 use crate::record::place::{self, POLICY};
-use crate::slurm::query::{find_slurm_conf, slurm_conf_path};
+use crate::sandbox::Spec;
+use crate::sandbox::capture::Capture;
+use crate::slurm::query::{self, Nodes, find_slurm_conf, slurm_conf_path};
 
 /// The policy that is named, or else the one beside slurm.conf.
 pub fn policy_path(named: Option<&Path>, slurm_conf: Option<&Path>) -> PathBuf {
@@ -46,6 +48,36 @@ pub fn read_site(named: Option<&Path>) -> Result<Conf> {
         return Err(format!("{} has no PartitionName line", path.display()).into());
     }
     Ok(site)
+}
+
+/// A throwaway controller like the one of `site`, which was read from `named` or else from slurm.conf.
+///
+/// Dynamic nodes are in no file, so the site's own controller is asked for them.
+pub fn capture(
+    site: &Conf,
+    named: Option<&Path>,
+    settings: &Settings,
+    work_dir: Option<PathBuf>,
+) -> Result<Capture> {
+    let mut spec = Spec::like(site);
+    if site.get("MaxNodeCount").is_none() {
+        return Ok(Capture::start(spec, settings, work_dir)?);
+    }
+    let is_live =
+        named.is_none_or(|named| named.canonicalize().ok() == find_slurm_conf().canonicalize().ok());
+    match is_live.then(|| query::connect().and_then(|_| Nodes::load_without_use())) {
+        Some(Ok(nodes)) => spec.add_nodes(site, &nodes.list),
+        Some(Err(error)) => output::note(format_args!("warning: dynamic nodes are left out: {error}")),
+        None => output::note("warning: dynamic nodes are left out, since this is not the slurm.conf in use"),
+    }
+    let capture = Capture::start(spec, settings, work_dir)?;
+    for partition in capture.cluster.partitions.iter().filter(|partition| partition.shapes.is_empty()) {
+        output::note(format_args!(
+            "warning: no node of partition {} is known, so slurmctld may judge its jobs otherwise once it has some",
+            partition.name
+        ));
+    }
+    Ok(capture)
 }
 
 /// The configuration that the policy at `path` names for its tests. A policy that was copied to a

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use super::output::{self, Table, Tone};
 use super::{Outcome, inputs};
 use crate::counted;
-use crate::sandbox::capture::Capture;
 use crate::simulate::cases;
 use crate::simulate::test_report::{Case, Mismatch, Report};
 
@@ -34,11 +33,15 @@ impl Args {
         let report = if policy.tests.is_empty() {
             Report::new(&policy, Vec::new())
         } else {
-            let site =
-                inputs::read_site(self.conf.or_else(|| inputs::test_cluster(&policy, &path)).as_deref())?;
+            let conf = self.conf.or_else(|| inputs::test_cluster(&policy, &path));
+            let site = inputs::read_site(conf.as_deref())?;
             // A case may name a job script, which is looked for beside the policy.
             let directory = path::absolute(&path)?.with_file_name("");
-            cases::run(&policy, &site, &Capture::start(&site, &policy.settings, Some(directory))?)?
+            cases::run(
+                &policy,
+                &site,
+                &inputs::capture(&site, conf.as_deref(), &policy.settings, Some(directory))?,
+            )?
         };
         if self.json {
             output::json(&report)?;

@@ -28,8 +28,11 @@ pub fn decide(
     }
     let owner = LiveOwner::new(submission.job.uid, &controller.users);
     let cluster = state.cluster.as_ref().map(|known| &known.cluster);
-    let decision = guard("a rule", || policy::decide(&state.policy, cluster, &submission, &owner))
+    let mut decision = guard("a rule", || policy::decide(&state.policy, cluster, &submission, &owner))
         .unwrap_or_else(|| failure(&state.policy).unwrap_or_default());
+    if decision.has_advice && call.names_gpus_per_node() {
+        decision.advise_gpus_per_node();
+    }
     let sender = call.sender;
     Box::new(Entry {
         time,

@@ -45,6 +45,25 @@ pub fn quoted(words: &[impl AsRef<str>]) -> String {
     words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
+/// Whether a command line, or a directive at the head of its script, has `--gpus-per-node`.
+pub fn names_gpus_per_node(command: &str, script: &str) -> bool {
+    let head = script.lines().take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
+    head.filter(|line| line.starts_with("#SBATCH"))
+        .chain([command])
+        .any(|line| line.contains("--gpus-per-node"))
+}
+
+/// `line` with `--gpus-per-node` in the place of a `--gres` that asks only for GPUs.
+pub fn with_gpus_per_node(line: &str) -> String {
+    let respelt = |word: &str| {
+        let items = word.strip_prefix("--gres=")?.split(',');
+        let items: Option<Vec<_>> =
+            items.map(|item| item.strip_prefix("gpu:").or(item.is_empty().then_some(""))).collect();
+        Some(format!("--gpus-per-node={}", items?.join(",")))
+    };
+    Vec::from_iter(line.split(' ').map(|word| respelt(word).unwrap_or_else(|| word.into()))).join(" ")
+}
+
 pub fn changes(before: &Job, after: &Job) -> Vec<Change> {
     let differing =
         before.differences(after).into_iter().filter(|&field| before.given(field) || after.given(field));
@@ -192,6 +211,15 @@ mod tests {
             line(&job),
             "'--job-name=it'\\''s mine' --gres=gpu:a100:2,scratch:10 --gpus-per-task=1 --nodes=2-4 \
              --cpus-per-task=2 --mem-per-cpu=2G"
+        );
+    }
+
+    #[test]
+    fn only_a_gres_of_gpus_is_respelt() {
+        let line = "ask for --gres=gpu:a100:1,gpu:l4:2, without --gres=gpu:1,tmp:5";
+        assert_eq!(
+            with_gpus_per_node(line),
+            "ask for --gpus-per-node=a100:1,l4:2, without --gres=gpu:1,tmp:5"
         );
     }
 

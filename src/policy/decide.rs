@@ -2,6 +2,7 @@
 
 use enumset::enum_set;
 
+use super::advice;
 use super::compiled::{BUILTIN, Policy};
 use super::confine::{self, Plan};
 use super::decision::{Code, Decision, Outcome, Verdict};
@@ -11,7 +12,7 @@ use super::run::{Finding, Options, Run};
 use super::search::Trials;
 use super::value::EvalContext;
 use crate::cluster::Cluster;
-use crate::job::{Field, Fields, Owner, Submission, Update, disguised_type, side_effects};
+use crate::job::{Field, Fields, Job, Owner, Submission, Update, disguised_type, side_effects};
 
 /// Updates of these alone are let through for a job that was queued before a rule existed.
 const LABELS: Fields = enum_set!(Field::Name | Field::Comment);
@@ -23,7 +24,7 @@ pub fn decide(
     submission: &Submission,
     owner: &dyn Owner,
 ) -> Decision {
-    evaluate(policy, Inputs { cluster, submission, owner }, None)
+    with_help(policy, Inputs { cluster, submission, owner }, None)
 }
 
 /// [`decide`], and why.
@@ -34,7 +35,52 @@ pub fn explain(
     owner: &dyn Owner,
 ) -> (Decision, Vec<Step>) {
     let mut steps = vec![];
-    (evaluate(policy, Inputs { cluster, submission, owner }, Some(&mut steps)), steps)
+    (with_help(policy, Inputs { cluster, submission, owner }, Some(&mut steps)), steps)
+}
+
+/// The request nearest to a new job's that [`decide`] accepts and Slurm can start.
+pub fn advise(policy: &Policy, cluster: &Cluster, submission: &Submission, owner: &dyn Owner) -> Option<Job> {
+    let inputs = Inputs { cluster: Some(cluster), submission, owner };
+    let queued = |job: &Job| {
+        let submission = Submission { job: job.clone(), ..submission.clone() };
+        let decision = evaluate(policy, Inputs { submission: &submission, ..inputs }, None);
+        (decision.outcome == Outcome::Accept).then(|| decision.rewritten.map_or(submission.job, |job| *job))
+    };
+    submission
+        .update
+        .is_none()
+        .then(|| advice::nearest(&Trials::new(policy, inputs, cluster, false), queued))?
+}
+
+fn with_help(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> Decision {
+    let mut decision = evaluate(policy, inputs, steps);
+    if matches!(decision.outcome, Outcome::Reject(_))
+        && let Some(help) = help(policy, inputs, &decision)
+    {
+        decision.message += "\nhelp: ";
+        decision.message += &help;
+        decision.has_advice = true;
+    }
+    decision
+}
+
+/// What to type instead, if a preset or the built-in rule has refused the job.
+fn help(policy: &Policy, inputs: Inputs, refusal: &Decision) -> Option<String> {
+    let Inputs { cluster, submission, owner } = inputs;
+    let name = refusal.fired.iter().find(|fired| fired.verdict == Verdict::Deny && !fired.audit)?.rule;
+    let advises = name == BUILTIN || policy.rules.iter().any(|rule| rule.name == name && rule.advises);
+    if !advises || refusal.message.contains("\nhelp: ") {
+        return None;
+    }
+    let Some(update) = submission.update.as_deref() else {
+        return advice::help(&submission.job, &advise(policy, cluster?, submission, owner)?);
+    };
+    let accepts = |job, field| {
+        let update = Some(Box::new(Update { sets: update.sets | field, ..update.clone() }));
+        let submission = Submission { job, update, ..submission.clone() };
+        evaluate(policy, Inputs { submission: &submission, ..inputs }, None).outcome == Outcome::Accept
+    };
+    (name == BUILTIN).then(|| advice::for_tasks_of_update(&submission.job, accepts))?
 }
 
 fn evaluate(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> Decision {
@@ -81,6 +127,10 @@ fn confine_or_refuse(policy: &Policy, inputs: Inputs, options: Options, run: &mu
         Plan::Leave => {}
         Plan::Wait if options.dry_run => {}
         Plan::Wait => run.wait(),
+        Plan::Fail(cause) => {
+            let text = format!("a rule cannot judge this job on more nodes: {cause}");
+            run.report(*Finding::refusal(None, Code::Access, text, "state its nodes with -N"));
+        }
         Plan::Narrow(confined) => {
             let mut again = Run::new(policy, inputs, &context, options);
             *counts = Counts::default();
@@ -164,12 +214,7 @@ fn check_reading(policy: &Policy, inputs: Inputs, run: &mut Run, counts: &Counts
 }
 
 /// Slurm may carry out only part of an update. Each job that it could leave must satisfy the rules as it is.
-fn check_side_effects(
-    policy: &Policy,
-    inputs: Inputs,
-    update: &Update,
-    job: &crate::job::Job,
-) -> Option<Box<Finding>> {
+fn check_side_effects(policy: &Policy, inputs: Inputs, update: &Update, job: &Job) -> Option<Box<Finding>> {
     let (context, options) =
         (EvalContext::default(), Options { dry_run: false, exempt: false, skipped: &[], explains: false });
     side_effects(update, job, inputs.cluster).into_iter().find_map(|effect| {

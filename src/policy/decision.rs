@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::job::{Fields, Job};
+use crate::job::{Fields, Job, sbatch};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
@@ -16,9 +16,18 @@ pub struct Decision {
     pub changed: Fields,
     /// Lines for the user, without control characters; empty when there is nothing to say.
     pub message: String,
+    /// The message ends in advice that was worked out for this job.
+    pub has_advice: bool,
 }
 
 impl Decision {
+    /// Words the advice for a user who typed `--gpus-per-node`, which a job does not tell from `--gres`.
+    pub fn advise_gpus_per_node(&mut self) {
+        if let Some((refusal, help)) = self.message.rsplit_once('\n').filter(|_| self.has_advice) {
+            self.message = format!("{refusal}\n{}", sbatch::with_gpus_per_node(help));
+        }
+    }
+
     /// The message for the user, as it goes into a log.
     pub fn one_line(&self) -> String {
         self.message.replace("gresgate: ", "").replace('\n', "; ")

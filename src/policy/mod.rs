@@ -1,5 +1,6 @@
 //! The site's policy: loading, checking and evaluating it.
 
+mod advice;
 mod allocation;
 mod compile;
 mod compiled;
@@ -26,7 +27,7 @@ mod value;
 pub use allocation::{Breach, Findings, check_allocation};
 pub use compile::Mentions;
 pub use compiled::{BUILTIN_RULE, Policy};
-pub use decide::{decide, explain};
+pub use decide::{advise, decide, explain};
 pub use decision::{Code, Decision, Fired, Outcome, Verdict};
 pub use diagnostics::{Diagnostics, Located};
 pub use document::MAX_BYTES;

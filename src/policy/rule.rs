@@ -28,6 +28,8 @@ pub struct Rule {
     pub rewrites: Vec<Rewrite>,
     pub message: Option<Id>,
     pub help: Option<Id>,
+    /// It is a preset's, in the preset's own words, so its help is worked out for each job.
+    pub advises: bool,
     /// What it costs to judge one more partition.
     pub steps: usize,
     pub watches: Vec<Watch>,

@@ -16,7 +16,6 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Daemon, Error, Installation, Result, Sandbox, Spec, program, wait_until};
 use crate::cluster::Cluster;
-use crate::conf::Conf;
 use crate::policy::{Mode, NodesOverTasks, Settings};
 use crate::record::decision::{self, Decisions, Record};
 use crate::record::log::Reader;
@@ -28,6 +27,8 @@ const CLIENT_MS: u16 = 30_000;
 pub enum Request {
     /// sbatch's arguments. Without a script or `--wrap`, the job gets an empty script.
     Submit(Vec<OsString>),
+    /// The same without the cli_filter role, so that sbatch shrinks a job with more nodes than tasks.
+    SubmitUnfiltered(Vec<OsString>),
     /// A job, and the arguments of `scontrol update`.
     Update(u32, Vec<String>),
 }
@@ -51,8 +52,7 @@ pub struct Capture {
 
 impl Capture {
     /// `settings` are for the built-in rule, which acts in sbatch too.
-    pub fn start(site: &Conf, settings: &Settings, work_dir: Option<PathBuf>) -> Result<Self> {
-        let mut spec = Spec::like(site);
+    pub fn start(mut spec: Spec, settings: &Settings, work_dir: Option<PathBuf>) -> Result<Self> {
         // Every task of an array counts, and no job here ever ends.
         spec.settings += "MaxJobCount=1000000\n";
         let mode = if settings.mode == Mode::Audit { "audit" } else { "enforce" };
@@ -63,7 +63,9 @@ impl Capture {
         let mut sandbox = Sandbox::create(&spec, Installation::around(&std::env::current_exe()?)?)?;
         // A client needs no nodes, and would spend most of its time reading those of a large site.
         let conf = fs::read_to_string(sandbox.path("slurm.conf"))?;
-        sandbox.write("client.conf", &conf.replace("\nInclude ", "\n#Include "))?;
+        let conf = conf.replace("\nInclude ", "\n#Include ");
+        sandbox.write("client.conf", &conf)?;
+        sandbox.write("unfiltered.conf", &conf.replace("\nCliFilterPlugins=", "\n#CliFilterPlugins="))?;
         sandbox.start(&Daemon::Controller)?;
         let mut capture = Self { sandbox, work_dir, cluster: Rc::default() };
         capture.cluster = capture.await_cluster()?;
@@ -117,18 +119,22 @@ impl Capture {
     }
 
     fn run(&self, request: &Request) -> Result<Answer> {
-        let name = if matches!(request, Request::Submit(_)) { "sbatch" } else { "scontrol" };
+        let name = if matches!(request, Request::Update(..)) { "scontrol" } else { "sbatch" };
         // Without stdbuf, sbatch would keep the id in its buffer for as long as `--wait` lasts.
         let mut command = self.sandbox.command("stdbuf");
         command.arg("-oL").arg(program(name)?);
         match request {
-            Request::Submit(arguments) => command.args(["--parsable", "--hold"]).args(arguments),
+            Request::Submit(arguments) | Request::SubmitUnfiltered(arguments) => {
+                command.args(["--parsable", "--hold"]).args(arguments)
+            }
             Request::Update(job, arguments) => {
                 command.arg("update").arg(format!("JobId={job}")).args(arguments)
             }
         };
         let stderr = self.sandbox.path("log/client.err");
-        command.env("SLURM_CONF", self.sandbox.path("client.conf"));
+        let conf =
+            if matches!(request, Request::SubmitUnfiltered(_)) { "unfiltered.conf" } else { "client.conf" };
+        command.env("SLURM_CONF", self.sandbox.path(conf));
         if let Some(directory) = &self.work_dir {
             command.current_dir(directory);
         }

@@ -3,11 +3,15 @@
 //! Only what bears on a job's size and place is copied. So the site's addresses, programs, plugins,
 //! accounting and state stay out, as do its limits on who may submit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use super::{Roles, Spec};
 use crate::conf::{Conf, Pair};
+use crate::gres;
+use crate::hostlist::{self, HostList};
+use crate::job::Resource;
+use crate::slurm::query::Node;
 
 const SETTINGS: &str = "ClusterName GresTypes Licenses SelectType SelectTypeParameters \
     DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode MaxMemPerCPU MaxMemPerNode \
@@ -53,6 +57,41 @@ impl Spec {
             ..Self::default()
         }
     }
+
+    /// Adds those of a running controller's `nodes` that are not in the files of `site`.
+    pub(crate) fn add_nodes(&mut self, site: &Conf, nodes: &[Node]) {
+        let lists = site.nodes().filter_map(|node| HostList::parse(node.name).ok());
+        let known: HashSet<_> = lists.flat_map(|list| Vec::from_iter(list.iter())).collect();
+        let mut alike = BTreeMap::<String, Vec<&str>>::new();
+        for node in nodes.iter().filter(|node| !known.contains(node.name.as_str())) {
+            alike.entry(hardware(node)).or_default().push(&node.name);
+        }
+        let lines =
+            alike.iter().map(|(hardware, names)| format!("NodeName={} {hardware}\n", hostlist::fold(names)));
+        // Before any `NodeName=DEFAULT`, which does not hold for them.
+        self.nodes.insert_str(0, &String::from_iter(lines));
+    }
+}
+
+/// A node as slurm.conf would describe it.
+fn hardware(node: &Node) -> String {
+    let threads = node.threads.max(1);
+    // Cores that are set aside may leave the sockets unequal.
+    let sockets = Some(node.sockets)
+        .filter(|&sockets| sockets > 0 && node.cpus.is_multiple_of(sockets * threads))
+        .unwrap_or(1);
+    let cores = (node.cpus / sockets / threads).max(1);
+    let gres = gres::items(&node.gres)
+        .flatten()
+        .map(|item| Resource::new(item.name, item.model, item.count).to_string());
+    let lists = [("Gres", Vec::from_iter(gres).join(",")), ("Features", node.features.to_string())];
+    let lists =
+        lists.iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| format!(" {key}=\"{list}\""));
+    let memory = node.memory.max(1);
+    format!(
+        "Sockets={sockets} CoresPerSocket={cores} ThreadsPerCore={threads} RealMemory={memory}{}",
+        String::from_iter(lists)
+    )
 }
 
 fn copied<'a>(pairs: impl Iterator<Item = &'a Pair>, keys: &str) -> String {

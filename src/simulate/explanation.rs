@@ -24,6 +24,8 @@ pub struct Explanation {
     pub rules: Vec<Text>,
     /// The lines that the user sees.
     pub message: Vec<String>,
+    /// For a refusal, all of sbatch's options for the nearest request that passes, if there is one.
+    pub instead: Option<String>,
     /// One for each component of the job; none if sbatch's filter refused it.
     pub components: Vec<Component>,
     pub notes: Vec<String>,
@@ -102,10 +104,19 @@ impl Explanation {
             outcome: if judged.accepted() { "accept" } else { "reject" },
             rules: judged.rules(policy, None),
             message: judged.message().into_iter().map(String::from).collect(),
+            instead: None,
             components: judged.components.iter().map(|judged| component(&judged.submission)).collect(),
             notes,
             allocations: Vec::new(),
         }
+    }
+
+    /// Adds what to ask for instead of the refused job that has these `components`.
+    pub fn advise(&mut self, components: &[Submission], policy: &Policy, cluster: &Cluster, owner: &Facts) {
+        let advise =
+            |submission| policy::advise(policy, cluster, submission, owner).map(|job| sbatch::line(&job));
+        let lines: Option<Vec<_>> = components.iter().map(advise).collect();
+        self.instead = lines.filter(|lines| !lines.is_empty()).map(|lines| lines.join(" : "));
     }
 
     /// Judges the record again, to see the values.
@@ -121,7 +132,10 @@ impl Explanation {
             "This is what the named policy does. At the time, policy {} said: {}.",
             record.policy, recorded.outcome
         );
+        let is_refused = matches!(decision.outcome, Outcome::Reject(_)) && submission.job.component.is_none();
+        let advise = |cluster| policy::advise(policy, cluster, &submission, &record.owner);
         Self {
+            instead: cluster.filter(|_| is_refused).and_then(advise).map(|job| sbatch::line(&job)),
             outcome: word(decision.outcome),
             rules: steps.iter().map(|step| step.rule.clone()).collect(),
             message: decision.message.lines().map(String::from).collect(),
@@ -153,6 +167,7 @@ impl Explanation {
             outcome: word(record.decided()),
             rules: record.rules.clone(),
             message: record.message.lines().map(String::from).collect(),
+            instead: None,
             components: vec![Component::new(&record.submission(), cluster, steps, rewritten.as_ref())],
             notes: (!record.rules.is_empty() && !record.retry).then_some(note).into_iter().collect(),
             allocations: Vec::new(),
@@ -163,6 +178,7 @@ impl Explanation {
     pub fn of_start(start: &Start) -> Self {
         let name = start.user.clone().unwrap_or_else(|| start.uid.to_string().into());
         Self {
+            instead: None,
             time: Some(start.submitted),
             user: Identity { name, groups: start.group.iter().cloned().collect() },
             outcome: word(Outcome::Accept),

@@ -7,6 +7,7 @@ mod support;
 mod accounting;
 mod allocation;
 mod arrays;
+mod confine;
 mod controllers;
 mod decisions;
 mod demo;

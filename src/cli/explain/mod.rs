@@ -3,15 +3,17 @@
 mod text;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use nix::unistd::{Uid, User};
 
 use super::outcome::Result;
 use super::{Outcome, inputs, output};
+use crate::job::sbatch;
 use crate::policy::Policy;
-use crate::sandbox::capture::{Capture, Request};
+use crate::sandbox::capture::Request;
 use crate::simulate::explanation::Explanation;
 use crate::simulate::history::{History, Recorded};
 use crate::simulate::judgement::Judgement;
@@ -86,7 +88,8 @@ impl Args {
         let absent = self.policy.is_none() && !path.exists();
         let policy = if absent { Policy::builtin() } else { inputs::read_policy(&path)? };
         let without_site = || if inputs::has_site() { None } else { inputs::test_cluster(&policy, &path) };
-        let site = inputs::read_site(self.conf.clone().or_else(without_site).as_deref())?;
+        let conf = self.conf.clone().or_else(without_site);
+        let site = inputs::read_site(conf.as_deref())?;
         // Root and SlurmUser are exempt from the site's rules, so there would be little to see.
         let caller = User::from_uid(Uid::current())?.filter(|user| !user.uid.is_root()).map(|user| user.name);
         let description = Description {
@@ -99,16 +102,43 @@ impl Args {
             default_qos: self.default_qos.as_deref(),
         };
         let test_user = TestUser::new(&description, &site);
-        let capture = Capture::start(&site, &policy.settings, None)?;
+        let capture = inputs::capture(&site, conf.as_deref(), &policy.settings, None)?;
         let answer = capture.send(&[Request::Submit(self.sbatch.clone())])?.pop().unwrap_or_default();
-        let judged = Judgement::of(&answer, &policy, &capture.cluster, &test_user)?;
+        let mut judged = Judgement::of(&answer, &policy, &capture.cluster, &test_user)?;
+        let is_per_node = self.names_gpus_per_node();
+        if is_per_node {
+            judged.components.iter_mut().for_each(|component| component.decision.advise_gpus_per_node());
+        }
         let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &test_user.facts);
+        if !judged.accepted() {
+            let unfiltered =
+                judged.components.is_empty().then(|| Request::SubmitUnfiltered(self.sbatch.clone()));
+            let answer = capture.send(unfiltered.as_slice())?.pop().unwrap_or(answer);
+            let components: Vec<_> =
+                answer.records.iter().map(|record| test_user.submission(record)).collect();
+            explanation.advise(&components, &policy, &capture.cluster, &test_user.facts);
+        }
+        if is_per_node {
+            explanation.instead = explanation.instead.as_deref().map(sbatch::with_gpus_per_node);
+        }
         if absent {
             explanation
                 .notes
                 .push(format!("There is no {}, so only the built-in rule applies.", path.display()));
         }
         Ok(explanation)
+    }
+
+    fn names_gpus_per_node(&self) -> bool {
+        let script = self
+            .sbatch
+            .iter()
+            .find(|word| Path::new(word).is_file())
+            .and_then(|path| fs::read_to_string(path).ok());
+        sbatch::names_gpus_per_node(
+            &self.sbatch.join(" ".as_ref()).to_string_lossy(),
+            &script.unwrap_or_default(),
+        )
     }
 
     fn explain_records(&self) -> Result<Vec<Explanation>> {

@@ -21,7 +21,7 @@ pub fn print(explanations: &[Explanation]) -> io::Result<()> {
 }
 
 fn print_one(explanation: &Explanation) -> io::Result<()> {
-    let Explanation { time, user, outcome, message, components, notes, .. } = explanation;
+    let Explanation { time, user, outcome, message, instead, components, notes, .. } = explanation;
     rows("Time", time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()))?;
     let groups = if user.groups.is_empty() {
         "no groups".into()
@@ -35,6 +35,7 @@ fn print_one(explanation: &Explanation) -> io::Result<()> {
     }
     output::toned_line(if *outcome == "accept" { Tone::Good } else { Tone::Bad }, row("Outcome", outcome))?;
     rows("Message", message)?;
+    rows("Instead", instead)?;
     notes.iter().try_for_each(|note| rows("Note", [note]))?;
     explanation.allocations.iter().try_for_each(print_run)
 }

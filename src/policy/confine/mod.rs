@@ -9,4 +9,4 @@ mod search;
 mod spread;
 
 pub use plan::{Confined, Plan, plan};
-pub use spread::may_spread;
+pub use spread::{may_spread, spread_breaks};

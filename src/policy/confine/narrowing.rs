@@ -16,6 +16,8 @@ pub struct Narrowing<'a> {
     /// A list of nodes, and how many they are.
     pub excluded: Option<(Text, u64)>,
     pub most_nodes: Option<u64>,
+    /// The rest leaves no nodes that meet the job's `--prefer`.
+    pub drops_preference: bool,
 }
 
 impl Narrowing<'_> {
@@ -32,6 +34,9 @@ impl Narrowing<'_> {
             let all =
                 job.excluded_nodes.as_ref().map_or(nodes.clone(), |own| format!("{own},{nodes}").into());
             changed |= job.put(Field::ExcludedNodes, |job| &mut job.excluded_nodes, Some(all));
+        }
+        if self.drops_preference {
+            changed |= job.put(Field::Prefer, |job| &mut job.prefer, None);
         }
         if let Some(most) = self.most_nodes {
             // Of a range, Slurm takes as many nodes as it can, unless it is told not to.
@@ -54,7 +59,13 @@ impl Narrowing<'_> {
         });
         let nodes = self.most_nodes.map(|most| format!("at most {}", counted(most, "node")));
         let parts = [partitions, self.gpu_type.map(|name| format!("{name} GPUs")), excluded, nodes];
-        printable(&Vec::from_iter(parts.into_iter().flatten()).join(" and ")).into()
+        let limits = Vec::from_iter(parts.into_iter().flatten()).join(" and ");
+        let preference = match (self.drops_preference, limits.is_empty()) {
+            (false, _) => "",
+            (true, false) => ", without --prefer",
+            (true, true) => "its nodes without --prefer",
+        };
+        printable(&limits).into_owned() + preference
     }
 }
 

@@ -13,6 +13,8 @@ pub enum Plan<'a> {
     Leave,
     /// A rule needs a fact that is not yet known.
     Wait,
+    /// A rule fails on the job as it may be spread.
+    Fail(String),
     Narrow(Box<Confined<'a>>),
     /// The rule passes the job as it asks, but not as it may be spread, and no narrowing helps.
     RefuseSpread(&'a Rule, Box<Job>),
@@ -44,8 +46,9 @@ pub fn plan<'a>(trials: &Trials<'a>, job: &Job, is_refused: bool) -> Plan<'a> {
     if let Some(&(strict, _)) = broken.iter().find(|(_, rule)| !rule.confines) {
         return if broken[0].0 == strict { Plan::Leave } else { names_before(&broken, strict) };
     }
-    let spread = match spread_breaks(trials, job, usize::MAX) {
-        Err(error) if *error == EvalError::NotYetKnown => return Plan::Wait,
+    let spread = match spread_breaks(trials, job, usize::MAX).map_err(|error| *error) {
+        Err(EvalError::NotYetKnown) => return Plan::Wait,
+        Err(EvalError::Failed(cause)) if !is_refused => return Plan::Fail(cause),
         spread => spread.ok().flatten(),
     };
     if !is_refused && spread.is_none() {

@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 
 use super::narrowing::{Narrowing, takes_most_nodes};
 use super::spread::spread_breaks;
-use crate::cluster::Partition;
-use crate::job::{Asked, Demand, Field, Fields, Job};
+use crate::cluster::{Partition, Select};
+use crate::job::{Asked, Demand, Field, Fields, Job, Keeps};
 use crate::policy::facts::Counts;
 use crate::policy::search::{Fit, Nodes, Trials, largest};
 use crate::policy::value::Evaluated;
@@ -82,10 +82,18 @@ impl<'a, 't> Search<'a, 't> {
 
     /// The types that the job could be made to name, those with more GPUs first.
     fn types(&self) -> Vec<&'a str> {
-        if !matches!(self.asked.types.as_slice(), [only] if only.name.is_none()) {
+        // Under select/linear a job gets whole nodes, whatever type it names.
+        let is_untyped = matches!(self.asked.types.as_slice(), [only] if only.name.is_none());
+        if !is_untyped || self.trials.cluster.select == Select::Linear {
             return vec![];
         }
         let mut types = self.nodes.types(&self.places);
+        // Where an update keeps the job's old GPUs, Slurm would have those and the new ones.
+        let update = self.trials.inputs.submission.update.as_deref();
+        if let Some(update) = update.filter(|update| update.keeps == Keeps::OtherModels) {
+            let old = Asked::of(&update.old).unwrap_or_default().types;
+            types.retain(|&name| old.iter().all(|gpus| gpus.name.as_deref() == Some(name)));
+        }
         types.sort_by_cached_key(|&name| {
             Reverse(
                 self.fit(&Narrowing { gpu_type: Some(name), ..Narrowing::default() }).map(|fit| fit.reach),
@@ -230,7 +238,15 @@ impl<'a, 't> Search<'a, 't> {
         if partitions.len() < narrowing.partitions.as_ref().unwrap_or(&self.places).len() {
             narrowing.partitions = Some(partitions);
         }
-        Some((narrowing, fits.into_iter().reduce(Fit::either)?))
+        let fit = fits.into_iter().reduce(Fit::either)?;
+        if self.job.prefer.is_some() {
+            let (job, _) = narrowing.applied(self.job, &self.asked);
+            let asked = Asked::of(&job).ok()?;
+            let mut partitions = narrowing.partitions.as_ref().unwrap_or(&self.places).iter();
+            narrowing.drops_preference |=
+                !partitions.any(|to| Fit::meets_preference(&job, &asked, &self.nodes, to));
+        }
+        Some((narrowing, fit))
     }
 
     /// Raises the cap of `found` as far as the rules allow.
@@ -247,6 +263,8 @@ impl<'a, 't> Search<'a, 't> {
         let most = totals
             .chain([self.job.max_nodes, tasks].into_iter().flatten().map(u64::from))
             .fold(own, u64::min);
+        let partitions = found.narrowing.partitions.as_ref().unwrap_or(&self.places).iter();
+        let most = partitions.filter_map(|partition| partition.max_nodes).map(u64::from).fold(most, u64::min);
         let trials = self.trials.renewed();
         let capped = |most| Narrowing { most_nodes: Some(most), ..found.narrowing.clone() };
         let most = largest(least, most, |most| self.refusal(&trials, &capped(most)) == Ok(None));

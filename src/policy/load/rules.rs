@@ -90,6 +90,7 @@ impl Reader<'_, '_> {
         let steps = compiler.steps;
         compiler.uses = Default::default();
         let mut parts = Parts::read(table, compiler);
+        let advises = preset.is_some() && parts.message.is_none() && parts.help.is_none();
         if let Some((own, bound)) = &mut preset {
             compiler.preset = bound.take();
             let guard = get(table, "partitions")
@@ -116,6 +117,7 @@ impl Reader<'_, '_> {
             rewrites: parts.rewrites,
             message: parts.message,
             help: parts.help,
+            advises,
             steps: compiler.steps.saturating_sub(steps),
             watches: parts.watches,
         })

@@ -136,10 +136,10 @@ impl Run<'_> {
         {
             return;
         }
-        let mut finding = Finding::refusal(Some(BUILTIN), Code::Tasks, excess, excess.help(update.is_some()));
+        let mut finding = Finding::refusal(Some(BUILTIN), Code::Tasks, excess, "");
         finding.audit = audit;
         if settings.nodes_over_tasks == NodesOverTasks::Warn {
-            finding.verdict = Verdict::Warn;
+            (finding.verdict, finding.help) = (Verdict::Warn, excess.help(update.is_some()));
         }
         self.report(*finding);
     }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::nodes::{Kind, Nodes};
 use crate::cluster::{Memory, Partition};
-use crate::job::{Asked, AskedType, Field, Job};
+use crate::job::{Asked, AskedType, Field, Job, constraint};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fit {
@@ -38,10 +38,22 @@ impl Fit {
         Room::of(job, asked, partition, kind).is_some()
     }
 
-    /// `None` if the job would never start in `partition`.
+    /// Slurm tests a new job against its `--prefer`, and refuses it if that can never be met.
+    pub fn meets_preference(job: &Job, asked: &Asked, nodes: &Nodes, partition: &Partition) -> bool {
+        let as_required = || Job { constraint: job.prefer.clone(), prefer: None, ..job.clone() };
+        job.prefer.is_none() || Self::of(&as_required(), asked, nodes, partition).is_some()
+    }
+
+    /// `None` if the job would never start in `partition`, leaving aside what it only prefers.
     pub fn of(job: &Job, asked: &Asked, nodes: &Nodes, partition: &Partition) -> Option<Self> {
+        if job.prefer.is_some() {
+            return Self::of(&Job { prefer: None, ..job.clone() }, asked, nodes, partition);
+        }
         let least_time = job.time_min.or(job.time_limit);
         if partition.max_time.is_some() && least_time > partition.max_time {
+            return None;
+        }
+        if partition.is_closed || (partition.max_nodes.is_some() && job.max_nodes > partition.max_nodes) {
             return None;
         }
         let choice = nodes.choice(job, asked, partition)?;
@@ -57,10 +69,16 @@ impl Fit {
         let required: u64 = choice.iter().map(|(_, required)| required).sum();
         let tasks = if job.tasks.is_some() || job.tasks_per_gpu.is_some() { asked.tasks } else { 0 };
         let mut least = asked.nodes.max(required).max(partition.min_nodes.into());
+        // Slurm may meet each count of a constraint with other nodes, and none with those of `-w`.
+        let counted: u64 = job.constraint.iter().flat_map(|wanted| constraint::counts(wanted)).sum();
+        least = least.max((counted + required).min(job.max_nodes.map_or(u64::MAX, u64::from)));
         least = least.max(fewest(&rooms, tasks, |room| room.tasks)?);
         least = least.max(fewest(&rooms, job.min_cpus.unwrap_or(0).into(), |room| room.cpus)?);
-        let mut most =
-            job.max_nodes.map_or(u64::MAX, u64::from).min(rooms.iter().map(|(_, count)| count).sum());
+        let mut most = job
+            .max_nodes
+            .or(partition.max_nodes)
+            .map_or(u64::MAX, u64::from)
+            .min(rooms.iter().map(|(_, count)| count).sum());
         for (at, gpus) in asked.types.iter().enumerate() {
             least = least.max(fewest(&rooms, gpus.per_job, |room| room.gpus[at])?);
             // Slurm lowers a greatest node count to the GPUs of the job.
@@ -120,7 +138,7 @@ impl Room {
         let by_socket = job.tasks_per_socket.map(|each| kind.sockets.saturating_mul(each.into()));
         tasks = tasks.min(by_socket.unwrap_or(u64::MAX));
         let filled = job.tasks_per_node.map_or(1, u64::from);
-        let holds = tasks >= filled.min(asked.tasks).max(1)
+        let holds = tasks >= filled
             && cpus >= job.cpus_per_node.unwrap_or(1).into()
             && kind.sockets >= job.sockets_per_node.unwrap_or(1).into();
         let reach = asked.types.iter().map(|wanted| kind.gpus(wanted.name.as_deref())).sum::<u64>().max(1);

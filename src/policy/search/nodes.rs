@@ -63,7 +63,7 @@ impl<'a> Nodes<'a> {
         if let Some(list) = &job.required_nodes {
             let named = Some(index.named(list)).filter(|named| named.is_complete)?;
             // Of a list that is longer than the job can use, Slurm picks some.
-            if job.max_nodes.is_some_and(|most| named.most > most.into()) {
+            if job.picks_from_list && job.min_nodes.is_some_and(|least| named.most > least.into()) {
                 usable &= &named.nodes;
             } else if common(&named.nodes, &usable) == named.most {
                 required = named.nodes;
@@ -115,18 +115,21 @@ impl<'a> Nodes<'a> {
 }
 
 fn common(one: &NodeSet, other: &NodeSet) -> u64 {
+    if !one.intersects(other) {
+        return 0;
+    }
     let mut both = one.clone();
     both &= other;
     both.len() as u64
 }
 
 /// A constraint with counts, or one that cannot be read, rules out no node. It can be met only if each of its
-/// features is on enough of `nodes`.
+/// known features is on enough of `nodes`.
 fn has_features(wanted: &str, nodes: &NodeSet, index: &Index) -> bool {
     let has = |term: &str| {
         let name = term.split('*').next().unwrap_or_default();
         let count = constraint::counts(term).next().unwrap_or(1);
-        name.is_empty() || index.feature(name).is_some_and(|with| common(&with, nodes) >= count)
+        index.feature(name).is_none_or(|with| common(&with, nodes) >= count)
     };
     constraint::admitted(wanted, index).is_some()
         || wanted.split(['&', ',', '|', '(', ')', '[', ']']).all(has)

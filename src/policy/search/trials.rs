@@ -12,6 +12,9 @@ use crate::policy::value::{EvalContext, EvalError, Evaluated};
 /// The steps of making a request and counting it, beside those of the rules.
 const STEPS_OF_A_TRIAL: usize = 400;
 
+/// However long a job's texts are, the first few trials take place.
+const MOST_STEPS_OF_A_TRIAL: usize = 50_000;
+
 /// Rules that refuse a request, each with its place in [`Trials::rules`].
 pub type Refusing<'a> = Vec<(usize, &'a Rule)>;
 
@@ -46,8 +49,11 @@ impl<'a> Trials<'a> {
     /// Pays for a trial of `job`.
     pub fn begin(&self, job: &Job) -> Evaluated<()> {
         let rules: usize = self.policy.rules.iter().map(|rule| rule.steps).sum();
-        let nodes: usize = self.cluster.shapes.len();
-        self.context.charge(STEPS_OF_A_TRIAL + rules / 4 + job.text_len() / 8 + nodes / 16)
+        let index = self.cluster.index();
+        let partitions = job.partition_names().take(self.cluster.partitions.len()).count().max(1);
+        let bitmaps = partitions * index.hardware().len() * (1 + index.all().len() / 512);
+        self.context
+            .charge((STEPS_OF_A_TRIAL + rules / 4 + job.text_len() / 8 + bitmaps).min(MOST_STEPS_OF_A_TRIAL))
     }
 
     /// The first `most` of the `chosen` rules that refuse `job`.

@@ -50,6 +50,12 @@ impl Call<'_> {
         unsafe { request::submission(self.desc) }
     }
 
+    /// Whether the user typed `--gpus-per-node`, on the command line or in a script.
+    pub fn names_gpus_per_node(&self) -> bool {
+        // SAFETY: slurmctld filled in the request.
+        unsafe { request::names_gpus_per_node(self.desc) }
+    }
+
     /// False if the last call was for this very update too, and so for another task or component.
     pub fn begins_request(&mut self) -> bool {
         // The mark goes where Slurm ignores it in an update. It is random, so that no sender can bring it.

@@ -17,6 +17,7 @@ use std::ffi::c_void;
 
 pub use options::Options;
 pub use queued::listed;
+pub use read::names_gpus_per_node;
 
 use super::{release, sys};
 use crate::job::{Field, Fields, Job, Keeps, Submission, Update};

@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_void};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::fields::{job_fields, job_properties};
-use crate::job::{Field, Fields, Job, Sharing, TresList, UpdateHazard, UpdateHazards};
+use crate::job::{Field, Fields, Job, Sharing, TresList, UpdateHazard, UpdateHazards, sbatch};
 use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text as c_text};
 
@@ -55,6 +55,17 @@ pub fn strings_given(desc: &sys::job_desc_msg_t) -> Fields {
         };
     }
     job_fields!(fields).into_iter().flatten().collect()
+}
+
+/// Whether the user typed `--gpus-per-node`, which fills the same field as `--gres`.
+///
+/// # Safety
+/// Each string of `desc` is null or ends in NUL.
+pub unsafe fn names_gpus_per_node(desc: &sys::job_desc_msg_t) -> bool {
+    // SAFETY: the caller's contract.
+    let [line, script] =
+        [desc.submit_line, desc.script].map(|text| unsafe { c_text::read(text) }.unwrap_or_default());
+    sbatch::names_gpus_per_node(&line, &script)
 }
 
 /// Notes a task count that the client worked out from the GPU options.

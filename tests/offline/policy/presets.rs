@@ -18,21 +18,22 @@ fn gres(text: &str) -> Value {
 #[test]
 fn require_gpu() {
     let refusal = "partition mixed is only for GPU jobs, and this job asks for no GPU (rule require-gpu)\n\
-                   help: add --gpus=1, or choose another partition with --partition";
+                   help: ask for --partition=cpu";
     assert_eq!(says("use = 'require-gpu'", "cpu,mixed", json!({})), refusal);
     assert_eq!(says("use = 'require-gpu'", "cpu", json!({})), "");
     assert_eq!(says("use = 'require-gpu'", "mixed", json!({ "sharing": "exclusive" })), "");
     let narrow = "use = 'require-gpu'\npartitions = ['mixed']";
-    assert_eq!(says(narrow, "ampere,mixed", gres("gpu:0")), refusal);
+    assert_eq!(says(narrow, "cpu,mixed", gres("gpu:0")), refusal);
+    assert!(says(narrow, "mixed", json!({})).ends_with("help: add --gpus=1"));
     assert_eq!(says(narrow, "ampere", json!({})), "");
 }
 
 #[test]
 fn require_gpu_type() {
     assert!(
-        says("use = 'require-gpu-type'", "mixed", gres("gpu:2")).ends_with("--gpus=a100:2 or --gpus=h100:2")
+        says("use = 'require-gpu-type'", "mixed", gres("gpu:2")).ends_with("help: ask for --gres=gpu:a100:2")
     );
-    assert!(says("use = 'require-gpu-type'", "cpu", gres("gpu:2")).ends_with("--gpus=TYPE:2"));
+    assert!(says("use = 'require-gpu-type'", "cpu", gres("gpu:2")).ends_with("(rule require-gpu-type)"));
     assert_eq!(says("use = 'require-gpu-type'", "mixed", gres("gpu:h100:2")), "");
 }
 
@@ -42,15 +43,15 @@ fn max_gpus() {
     let range = json!({ "tres_per_node": "gres/gpu:2", "min_nodes": 1, "max_nodes": 3 });
     assert_eq!(
         says(rule, "ampere", range),
-        "the job could get 6 GPUs; partition ampere allows 4 (rule max-gpus)\nhelp: ask for at most --gpus=4, or fix the node count with -N"
+        "the job could get 6 GPUs; partition ampere allows 4 (rule max-gpus)\nhelp: ask for --nodes=1-2"
     );
     assert!(
         says(rule, "ampere", json!({ "sharing": "exclusive" }))
-            .ends_with("--gpus-per-node=3, without --exclusive")
+            .ends_with("ask for --gpus=1, without --exclusive")
     );
     assert_eq!(
         says(rule, "mixed", gres("gpu:2")),
-        "the job could get 2 h100 GPUs, where the limit is 1 (rule max-gpus)\nhelp: ask for at most --gpus=h100:1, or name another type"
+        "the job could get 2 h100 GPUs, where the limit is 1 (rule max-gpus)\nhelp: ask for --gres=gpu:a100:2"
     );
     assert_eq!(says(rule, "mixed", gres("gpu:a100:2")), "");
     assert!(says("use = 'max-gpus'\nper_job = 0", "mixed", gres("gpu")).contains("allows 0"));
@@ -80,7 +81,7 @@ fn restrict_gpu_type() {
     assert_eq!(
         says(&rule("groups = ['ml']\naccounts = 'lab'"), "mixed", json!({ "sharing": "exclusive" })),
         "the job could get h100 GPUs, which are only for group ml, account lab (rule restrict-gpu-type)\n\
-         help: name another type: --gpus=a100:1, without --exclusive"
+         help: ask for --gpus=a100:1, without --exclusive"
     );
     assert_eq!(says(&rule("groups = ['ml']"), "mixed", gres("gpu:a100")), "");
     for who in ["groups = ['ml', 'staff']", "users = 'alice'", "accounts = 'home'"] {

@@ -1,0 +1,50 @@
+//! Advice in words.
+
+use crate::job::{Asked, Field, Job, sbatch};
+use crate::policy::search::edits::put_nodes;
+use crate::printable;
+
+/// The bytes of the longest help.
+const LONGEST: usize = 1024;
+
+/// What to type to get from `job` to `instead`. The options replace the user's own of the same name.
+pub fn help(job: &Job, instead: &Job) -> Option<String> {
+    let (mut new, mut dropped) = (vec![], vec![]);
+    let changes = sbatch::changes(job, instead);
+    let only_adds = changes.iter().all(|change| change.before.is_none());
+    for change in changes {
+        match change.after {
+            Some(after) => new.push(after),
+            None => {
+                dropped.extend(change.before.and_then(|before| Some(before.split('=').next()?.to_owned())))
+            }
+        }
+    }
+    // The user may have typed a count that looks implied, and sbatch 22.05 implies another beside `-N`.
+    let restates_tasks = job.tasks != instead.tasks
+        || (job.defaulted.contains(Field::Tasks) && job.min_nodes != instead.min_nodes);
+    let tasks = sbatch::option(instead, Field::Tasks).filter(|tasks| restates_tasks && !new.contains(tasks));
+    new.extend(tasks);
+    let help = match (sbatch::quoted(&new), dropped.join(" and ")) {
+        (new, _) if only_adds => format!("add {new}"),
+        (new, dropped) if dropped.is_empty() => format!("ask for {new}"),
+        (new, dropped) if new.is_empty() => format!("leave out {dropped}"),
+        (new, dropped) => format!("ask for {new}, without {dropped}"),
+    };
+    (help.len() <= LONGEST && !(new.is_empty() && dropped.is_empty())).then(|| printable(&help).into())
+}
+
+/// For an update that would leave more nodes than tasks: the words of `scontrol update` that put it right.
+/// `accepts` judges the job that would come of setting some fields too.
+pub fn for_tasks_of_update(job: &Job, accepts: impl Fn(Job, Field) -> bool) -> Option<String> {
+    let Asked { nodes, tasks, .. } = Asked::of(job).ok()?;
+    let (mut more, mut fewer) = (job.clone(), job.clone());
+    more.put(Field::Tasks, |job| &mut job.tasks, u32::try_from(nodes).ok());
+    put_nodes(&mut fewer, tasks, tasks);
+    match (accepts(more, Field::Tasks), accepts(fewer, Field::MinNodes)) {
+        (true, true) => Some(format!("set NumTasks={nodes} to use every node, or NumNodes={tasks}")),
+        (true, false) => Some(format!("set NumTasks={nodes} to use every node")),
+        (false, true) => Some(format!("set NumNodes={tasks}")),
+        (false, false) => None,
+    }
+}

@@ -1,0 +1,7 @@
+//! `confine` and advice, judged by what real nodes were granted.
+
+mod advice;
+mod generated;
+mod narrowing;
+mod site;
+mod tools;

@@ -1,0 +1,156 @@
+//! Jobs that Slurm only could place beyond a rule run within it, and others are refused.
+
+use super::site::{OWN_RULES, PRESETS, cancel, cluster, grant_of, run, submit};
+use crate::support::{DECISIONS, Lab, RELEASE};
+
+/// Stock Slurm could place each of these beyond a limit.
+const EVERYDAY: [&str; 21] = [
+    "--gres=gpu:1",
+    "--gpus=1 -c4 --mem=16G",
+    "--gres=gpu:2 -n4",
+    "--gres=gpu:1 -n8",
+    "--gres=gpu:a100:4 -n4",
+    "--gpus=a100:1 -n8",
+    "--gpus=4 -n16",
+    "--gpus=2 --cpus-per-gpu=4 --mem-per-gpu=8G",
+    "--gpus-per-task=1 -n3",
+    "--ntasks-per-gpu=2 -n4",
+    "--gpus-per-node=2 -N2 --ntasks-per-node=2",
+    "--gpus=4 --mem=128G",
+    "--gpus=4 -c32",
+    "--exclusive",
+    "--gpus=1 -C ib --prefer=h100",
+    "--gpus=1 -x a[1-3]",
+    "--gres=gpu:1 -N2 -w a2",
+    "-p mixed --gpus=2",
+    "-p fat,gpu --gpus=1",
+    "-p fat,pair --gres=gpu:2 -n8",
+    "-p three --gres=gpu:2 -N2",
+];
+
+/// Each of these asks outright for something forbidden.
+const FORBIDDEN: [&str; 13] = [
+    "--gpus=h100:1",
+    "--gpus=1 -C h100",
+    "--gpus=1 -w h1",
+    "--gres=gpu:1 -w a1,h1",
+    "--gres=gpu:1 -N2 -C [a100*1&h100*1]",
+    "--gpus=1 -x a[1-4]",
+    "-p fat --gpus=1",
+    "-p mixed --gpus=3",
+    "-p mixed --exclusive",
+    "-p three --gres=gpu:1 -N3",
+    "-N2 --gres=gpu:a100:4",
+    "--gres=gpu:a100:4 -n33 -c1 --mem=1G",
+    "--gpus=1 -c9",
+];
+
+fn confining(rules: &str) -> String {
+    format!("confine = true\n{rules}")
+}
+
+fn runs_everyday_requests_and_refuses_the_forbidden(lab: &Lab) {
+    for options in EVERYDAY {
+        // Root is exempt, and so gets what stock Slurm gives.
+        let stock = run(lab, "root", options).gpus;
+        assert_eq!(run(lab, "bob", options).lawful(options).gpus, stock, "{options}");
+    }
+    for options in FORBIDDEN {
+        submit(lab, "bob", options).fails().says("gresgate: job refused");
+    }
+}
+
+#[test]
+fn under_presets() {
+    // Slurm then refuses a job that cannot run in one of its partitions.
+    let lab = cluster(&confining(PRESETS)).conf("EnforcePartLimits=ALL").start();
+    runs_everyday_requests_and_refuses_the_forbidden(&lab);
+}
+
+#[test]
+fn under_a_sites_own_rules() {
+    runs_everyday_requests_and_refuses_the_forbidden(&cluster(&confining(OWN_RULES)).start());
+}
+
+#[test]
+fn on_a_busy_cluster_a_job_waits_or_spreads_only_within_the_limits() {
+    let lab = cluster(&confining(PRESETS)).start();
+    let busy = submit(&lab, "root", "-w a[1-4] --gres=gpu:3 -c31 --mem=1G").job_id();
+    grant_of(&lab, busy);
+    // With one GPU and one CPU free on each node, this has just enough room.
+    assert_eq!(run(&lab, "bob", "--gres=gpu:1 -n4").lawful("").nodes.len(), 4);
+    // Stock Slurm would start these at once: the first on an h100, the second with 512G.
+    let requests = ["--gres=gpu:1 -n8", "--gpus=a100:4 --mem=128G"];
+    assert_eq!(run(&lab, "root", requests[1]).memory, 512 << 10);
+    let waiting = requests.map(|options| submit(&lab, "bob", options).job_id());
+    assert_eq!(run(&lab, "alice", "--gpus=h100:1").gpus, 1);
+    waiting.iter().for_each(|&job| assert_eq!(lab.job_field(job, "JobState").unwrap(), "PENDING"));
+    cancel(&lab, busy);
+    assert_eq!(waiting.map(|job| grant_of(&lab, job).lawful("").gpus), [1, 4]);
+}
+
+#[test]
+fn it_takes_least_away_and_says_so() {
+    let lab = cluster(&confining(PRESETS)).start();
+    let said = submit(&lab, "bob", "-H --gres=gpu:2 -n4").succeeds();
+    let line =
+        "gresgate: the job is confined to a100 GPUs and at most 2 nodes (rules max-gpus, restrict-gpu-type)";
+    assert_eq!(said.stderr.trim(), format!("sbatch: {line}"));
+    let record = lab.wait_record(DECISIONS, |record| record["message"] == line);
+    assert_eq!(record["verdicts"], serde_json::json!(["confine", "confine"]));
+    assert_eq!(
+        (&record["rewritten"]["max_nodes"], &record["rewritten"]["gpus"]["max"]),
+        (&2.into(), &4.into())
+    );
+    let job = said.job_id();
+    lab.root()
+        .gresgate(&format!("explain --job {job}"))
+        .says("max-gpus confines")
+        .says("--nodes=1-2 --ntasks=4")
+        .says("--use-min-nodes");
+    lab.root().gresgate("replay --json --policy @DIR@/gresgate.toml").says("\"changed\":0");
+
+    // Two types are allowed, and the job keeps both.
+    let jobs = [4, 2].map(|gpus| submit(&lab, "bob", &format!("-p three --gpus={gpus}")).job_id());
+    assert_eq!(jobs.map(|job| grant_of(&lab, job).nodes), [["a1"], ["v1"]]);
+    jobs.iter().for_each(|&job| cancel(&lab, job));
+    // A member keeps every node, and a job that is lawful anywhere is left alone.
+    submit(&lab, "alice", "-H --gres=gpu:2 -n4").says("confined to at most 2 nodes (rule max-gpus)");
+    assert_eq!(submit(&lab, "bob", "-H --gres=gpu:a100:1 -c8").succeeds().stderr, "");
+    submit(&lab, "alice", "--gres=gpu:4 -n4 -C [a100*1&h100*1]").fails().says("rule max-gpus");
+    // A range still takes as many nodes as it may.
+    assert_eq!(run(&lab, "bob", "--gres=gpu:2 -N1-4").lawful("").gpus, 4);
+    assert_eq!(run(&lab, "bob", "--gres=gpu:2 -n4 --spread-job").lawful("").gpus, 4);
+    assert_eq!(run(&lab, "bob", "--gpus=4 -n4 --spread-job --mem=128G").lawful("").gpus, 4);
+    if RELEASE >= "23.02" {
+        assert_eq!(run(&lab, "bob", "--gres=gpu:1 -N1,3,6").lawful("").gpus, 3);
+        assert_eq!(run(&lab, "bob", "--gres=gpu:1 -N1 -w h1,a3").lawful("").nodes, ["a3"]);
+    }
+    let seen = lab.user("bob").run("srun -p mixed --gres=gpu:1 -n2 printenv CUDA_VISIBLE_DEVICES").succeeds();
+    assert_eq!(seen.stdout, "2\n2\n");
+}
+
+#[test]
+fn an_update_cannot_undo_it() {
+    let lab = cluster(&confining(PRESETS)).start();
+    for (options, update, passes) in [
+        ("-p three --gres=gpu:1", "ExcNodeList=", true),
+        ("-p three --gres=gpu:1", "ExcNodeList=a1", true),
+        ("-p three --gres=gpu:1", "ExcNodeList=a1,v1", false),
+        ("-p three --gres=gpu:1", "Partition=gpu", true),
+        ("--gres=gpu:1", "Gres=gpu:2", true),
+        ("--gres=gpu:1", "Gres=gpu:h100:1", false),
+        ("--gres=gpu:2 -n8", "NumNodes=4", false),
+        ("--gres=gpu:2 -n8", "NumNodes=1-4", true),
+        ("--gres=gpu:a100:4", "NumTasks=4", true),
+        ("-p fat,gpu --gres=gpu:1", "Partition=fat,gpu", true),
+        ("--gres=gpu:2 -n4", "TimeLimit=5", true),
+    ] {
+        let job = submit(&lab, "bob", &format!("-H {options}")).job_id();
+        let updated = lab.user("bob").run(&format!("scontrol update JobId={job} {update}"));
+        assert_eq!(updated.ok(), passes, "{options}: {updated}");
+        lab.user("bob").run(&format!("scontrol release {job}")).succeeds();
+        grant_of(&lab, job).lawful(&format!("{options}, then {update}"));
+        cancel(&lab, job);
+    }
+}
