@@ -90,8 +90,9 @@ fn complete(detection: &mut Detection, mut cards: Vec<Card>, mut listed: Vec<Car
         for card in listed {
             let file = card.minor.map(|minor| device_file(&detection.root, minor));
             // A device cgroup refuses this as it would an `open`, which would start the card.
-            detection.confined |=
-                file.is_some_and(|file| access(&file, AccessFlags::R_OK) == Err(Errno::EPERM));
+            detection.confined |= file.is_some_and(|file| {
+                matches!(access(&file, AccessFlags::R_OK), Err(Errno::EPERM | Errno::EACCES))
+            });
             let problem = match detection.confined {
                 true => Problem::unverified(CONFINED),
                 false => Problem::missing("NVML does not list it"),

@@ -53,6 +53,14 @@ pub fn load_node(name: &str) -> Result<Node, String> {
     nodes.list.pop().ok_or_else(|| format!("slurmctld has no node {name}"))
 }
 
+/// Whether an admin has said why the node is down, or is to be rebooted or powered down.
+fn has_someones_reason(node: &Node) -> bool {
+    let no_ones = [DRAIN_REASON, "Not responding", "Node unexpectedly rebooted"];
+    (node.state.is_down() || node.state.has_orders())
+        && !node.reason.is_empty()
+        && !no_ones.iter().any(|reason| node.reason.starts_with(reason))
+}
+
 pub struct News<'a> {
     pub node: &'a str,
     pub report: &'a Report,
@@ -65,12 +73,18 @@ impl News<'_> {
     /// Returns lines for the log.
     pub fn send(&self) -> Result<Vec<String>, String> {
         let node = load_node(self.node)?;
-        let was_drained = node.state.is_drained();
+        // A drain would take the mark off a failing node, which gets no jobs either.
+        let was_drained = node.state.is_drained() || node.state.is_failing();
         let mut is_our_drain = was_drained && node.reason.starts_with(DRAIN_REASON);
         let mut lines = Vec::new();
         match self.drain_reason().filter(|_| self.may_drain || is_our_drain) {
             Some(reason) if was_drained && (node.reason == reason || !is_our_drain) => {
                 lines.push(format!("{} is drained already: {}", node.name, node.reason));
+            }
+            // A node that is down can return by itself, so it needs the drain as well.
+            Some(_) if has_someones_reason(&node) => {
+                actions::drain(self.node, &node.reason)?;
+                lines.push(format!("drained {}, and kept its reason: {}", node.name, node.reason));
             }
             Some(reason) => {
                 actions::drain(self.node, &reason)?;

@@ -204,6 +204,10 @@ impl NodeState {
         self.has((sys::NODE_STATE_POWERING_UP | sys::NODE_STATE_POWERED_DOWN) as u64)
     }
 
+    pub fn is_failing(self) -> bool {
+        self.has(sys::NODE_STATE_FAIL as u64)
+    }
+
     /// Someone has marked the node as failing, or has asked to reboot it or to power it down.
     pub fn has_orders(self) -> bool {
         let reboot = sys::NODE_STATE_REBOOT_REQUESTED | sys::NODE_STATE_REBOOT_ISSUED;

@@ -106,6 +106,7 @@ fn a_dynamic_node_is_checked_against_the_gpus_that_its_slurmd_fills_in() {
     };
     assert_eq!(wait_node_record(&lab, "ok")["configured"], wanted, "{registered}");
     assert_eq!(registered.contains("gpu:nvidia_h100_pcie:2"), RELEASE >= "26.05", "{registered}");
+    assert!(!is_drained(&lab, "d1"));
     machine.set_card(BUSES[2], "open=lost");
     assert_eq!(lab.root().gresgate("health d1 --json").json()["verdict"], after_loss);
 }
@@ -153,6 +154,27 @@ fn slurmd_does_not_wait_for_a_slow_driver_and_takes_its_answer_later() {
     lab.write("awake", "");
     assert_eq!(each(&wait_node_record(&lab, "unhealthy"), "verdict"), json!(["ok", "ok", "ok", "unhealthy"]));
     wait_until("the drain", || is_drained(&lab, "n1"));
+}
+
+#[test]
+fn slices_get_their_types_once_a_slow_driver_has_answered() {
+    let nodes = one_node("gpu:1g.10gb:1,gpu:3g.40gb:1");
+    let lab = Lab::builder().nodes(&nodes).file("gres.conf", "AutoDetect=nvml\n").plugstack(DRAINS).start();
+    let machine = Machine::new(&lab.path(""));
+    machine.install_nvml();
+    machine.nvidia(BUSES[0], 0, "NVIDIA A100-SXM4-80GB");
+    machine.mig(0, 1);
+    machine.mig(0, 9);
+    machine.set_card(BUSES[0], "mig=1:3g.40gb,9:1g.10gb");
+    machine.set_driver(&format!("gate={}", lab.path("awake").display()));
+    let _slurmd = Slurmd::start(&lab, &machine);
+    wait_node_record(&lab, "unverified");
+    lab.write("awake", "");
+    let record = wait_node_record(&lab, "ok");
+    assert_eq!(
+        [each(&record, "type"), each(&record, "uuid")],
+        [json!(["3g.40gb", "1g.10gb"]), json!(["MIG-0-1", "MIG-0-9"])]
+    );
 }
 
 #[test]

@@ -125,3 +125,41 @@ fn a_failing_driver_does_not_clear_a_sick_card() {
     let report = lab.root().gresgate("health n1 --json").exits(1).json();
     assert_eq!(each(&report, "verdict"), json!(["unhealthy", "unverified", "unverified", "unverified"]));
 }
+
+#[test]
+fn an_admins_reason_stays_however_the_node_was_taken_out() {
+    let lab = Lab::builder().plugstack("log_dir=@DIR@/log on_unhealthy=drain publish=extra").start();
+    let machine = four_cards(&lab);
+    let _slurmd = Slurmd::start(&lab, &machine);
+    machine.set_card(BUSES[0], "ecc=1");
+    for (state, reason, wanted, is_ours) in [
+        ("FAIL", "fans", "FAIL", false),
+        ("DOWN", "cables", "DOWN+DRAIN", false),
+        ("DOWN", "'Not responding'", "DOWN+DRAIN", true),
+    ] {
+        lab.root().run(&format!("scontrol update NodeName=n1 State={state} Reason={reason}")).succeeds();
+        lab.root().gresgate("health n1").exits(1);
+        let shown = show_node(&lab, "n1");
+        assert!(lab.node_field("n1", "State").unwrap().contains(wanted), "{shown}");
+        assert_eq!(lab.node_field("n1", "Reason").unwrap(), if is_ours { "gresgate:" } else { reason });
+        assert_eq!(shown.contains(r#""drained":true"#), is_ours, "{shown}");
+        lab.root().run("scontrol update NodeName=n1 State=RESUME").succeeds();
+    }
+}
+
+#[test]
+fn a_user_who_may_not_open_a_card_does_not_see_it_missing() {
+    let lab = Lab::builder().create();
+    let machine = four_cards(&lab);
+    machine.set_card(BUSES[3], "unlisted=1");
+    let verdict = |user| {
+        let line =
+            "env GRESGATE_SYSROOT=@DIR@/ LD_LIBRARY_PATH=@DIR@/lib @DIR@/plugins/gresgate devices n1 --json";
+        lab.user(user).run(line).json()["verdict"].clone()
+    };
+    lab.root().gresgate("--version").succeeds();
+    assert_eq!(verdict("alice"), "missing");
+    machine.write("dev/nvidia3", "");
+    fs::set_permissions(lab.path("dev/nvidia3"), fs::Permissions::from_mode(0o600)).unwrap();
+    assert_eq!([verdict("alice"), verdict("root")], ["unverified", "missing"]);
+}

@@ -35,10 +35,19 @@ impl Slurmd {
              for file in zero urandom shm pts; do mount --rbind /dev/$file $file; done
              ln -s /proc/self/fd fd; mount --rbind . /dev; cd /
              mount --bind {root}/proc/driver /proc/driver
+             mount -t tmpfs tmpfs /sys/bus
+             for bus in $(ls /proc/driver/nvidia/gpus); do
+               mkdir -p /sys/bus/pci/drivers/nvidia/$bus
+               cat /sys/devices/system/cpu/online >/sys/bus/pci/drivers/nvidia/$bus/local_cpulist
+             done
              exec slurmd -D -N {node} {arguments}"
         );
         let mut command = lab.root().command("unshare");
-        Self::run(lab, node, machine.host(&mut command).args(["--mount", "sh", "-c", &script]))
+        Self::run(
+            lab,
+            node,
+            machine.host(&mut command).args(["--mount", "--propagation=unchanged", "sh", "-c", &script]),
+        )
     }
 
     fn run(lab: &Lab, node: &str, command: &mut Command) -> Self {
