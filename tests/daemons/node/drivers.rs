@@ -15,6 +15,13 @@ fn one_node(gres: &str) -> String {
     format!("NodeName=n1 CPUs=8 Gres={gres}\nPartitionName=p Nodes=ALL Default=YES")
 }
 
+/// Debian's Slurm has no NVML plugin. Most releases then load the generic one, which detects nothing.
+/// 24.11 would refuse to start, so this gives it the same one.
+fn without_nvml_plugin(lab: &Lab) {
+    let generic = gresgate::sandbox::plugin_dir().unwrap().join("gpu_generic.so");
+    std::os::unix::fs::symlink(generic, lab.path("plugins/gpu_nvml.so")).unwrap();
+}
+
 fn wait_node_record(lab: &Lab, verdict: &str) -> Value {
     lab.wait_record(GRANTS, |record| record["event"] == "node" && record["verdict"] == verdict)
 }
@@ -78,6 +85,7 @@ fn the_card_that_slurm_granted_is_the_one_that_is_checked() {
         machine.install_nvml();
         (0..2).for_each(|minor| machine.nvidia(BUSES[minor], minor as u32, "NVIDIA GeForce RTX 4090"));
         machine.drm("0000:00:02.0", 128, None);
+        without_nvml_plugin(&lab);
         let _slurmd = Slurmd::start_inside(&lab, &machine, "n1", "");
         let order = our_order(&wait_node_record(&lab, "ok"), &lab);
         assert_eq!((order.len(), &order), (2, &slurms_order(&lab, "n1")), "{gres_conf}");
@@ -163,6 +171,7 @@ fn slices_get_their_types_once_a_slow_driver_has_answered() {
     let machine = Machine::new(&lab.path(""));
     machine.install_nvml();
     machine.nvidia(BUSES[0], 0, "NVIDIA A100-SXM4-80GB");
+    without_nvml_plugin(&lab);
     machine.mig(0, 1);
     machine.mig(0, 9);
     machine.set_card(BUSES[0], "mig=1:3g.40gb,9:1g.10gb");
