@@ -17,7 +17,10 @@ impl Machine {
 
     /// Has `command` see this machine, and no NVML but the one that [`Self::install_nvml`] builds.
     pub fn host<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("GRESGATE_SYSROOT", &self.0).env("LD_LIBRARY_PATH", self.0.join("lib"))
+        command
+            .env("GRESGATE_SYSROOT", &self.0)
+            .env("LD_LIBRARY_PATH", self.0.join("lib"))
+            .env("NVML_STAND_IN", "1")
     }
 
     /// It lists the cards of [`Self::nvidia`]. See tests/data/nvml.c for what else it can be told.

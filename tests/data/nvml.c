@@ -129,6 +129,9 @@ static nvmlReturn_t start(unsigned flags)
 	load(&driver, path("driver"));
 	while (*text(&driver, "gate") && access(text(&driver, "gate"), F_OK))
 		usleep(20000);
+	/* The real library has variables too, so a prolog must ask it with slurmd's. */
+	if (!getenv("NVML_STAND_IN"))
+		return NVML_ERROR_UNKNOWN;
 	if (number(&driver, "init"))
 		return number(&driver, "init");
 	puts("real drivers chatter too");

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::slurmd::{BUSES, Slurmd, four_cards};
 use super::{each, grant, hold, is_drained, show_node};
-use crate::support::{GRANTS, Lab, wait_until};
+use crate::support::{GRANTS, Lab, Ran, wait_until};
 
 #[test]
 fn by_default_a_sick_card_is_only_recorded_with_the_job_that_it_hit() {
@@ -153,11 +153,9 @@ fn a_user_who_may_not_open_a_card_does_not_see_it_missing() {
     let machine = four_cards(&lab);
     machine.set_card(BUSES[3], "unlisted=1");
     let verdict = |user| {
-        let line =
-            "env GRESGATE_SYSROOT=@DIR@/ LD_LIBRARY_PATH=@DIR@/lib @DIR@/plugins/gresgate devices n1 --json";
-        lab.user(user).run(line).json()["verdict"].clone()
+        let mut command = lab.user(user).command("gresgate");
+        Ran::of(machine.host(&mut command).args(["devices", "n1", "--json"])).json()["verdict"].clone()
     };
-    lab.root().gresgate("--version").succeeds();
     assert_eq!(verdict("alice"), "missing");
     machine.write("dev/nvidia3", "");
     fs::set_permissions(lab.path("dev/nvidia3"), fs::Permissions::from_mode(0o600)).unwrap();
