@@ -11,6 +11,16 @@ extern time_t last_node_update;
 extern time_t last_part_update;
 extern time_t last_resv_update;
 
+/*
+ * Each of slurmctld's locks is left alone (0) or taken for reading (1). Releases have five or six, and pass
+ * them in memory, where more do no harm.
+ */
+struct controller_locks {
+	int configuration, others[7];
+};
+void lock_slurmctld(struct controller_locks locks);
+void unlock_slurmctld(struct controller_locks locks);
+
 /* The associations, which slurmctld keeps in memory. */
 
 extern void *acct_db_conn;

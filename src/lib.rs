@@ -31,11 +31,11 @@ pub mod policy;
 #[doc(hidden)]
 pub mod devices;
 
-#[doc(hidden)]
-pub mod record;
-
 #[allow(unsafe_code)]
 mod os;
+
+#[doc(hidden)]
+pub mod record;
 
 #[allow(unsafe_code)]
 mod slurm;

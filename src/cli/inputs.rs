@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::outcome::Result;
 use super::output;
-use crate::conf::{self, Conf};
+use crate::conf::Conf;
 use crate::policy::{Diagnostics, Policy, Settings};
 use crate::record::place::{self, POLICY};
+use crate::record::policy_files::PolicyFiles;
 use crate::sandbox::Spec;
 use crate::sandbox::capture::Capture;
 use crate::slurm::query::{self, Nodes, find_slurm_conf, slurm_conf_path};
@@ -20,8 +21,9 @@ pub fn policy_path(named: Option<&Path>, slurm_conf: Option<&Path>) -> PathBuf {
 
 /// The outer error is for a file that cannot be read.
 pub fn parse_policy(path: &Path) -> Result<std::result::Result<Policy, Diagnostics>> {
-    let bytes = conf::load_file(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(Policy::parse(&path.to_string_lossy(), &bytes))
+    let files =
+        PolicyFiles::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(files.parse(path))
 }
 
 pub fn show_errors(errors: &Diagnostics) {

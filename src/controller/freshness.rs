@@ -1,75 +1,71 @@
-//! Tells when the hook must build the Cluster anew.
+//! Tells whether what was read from slurmctld may have changed since.
+//!
+//! Slurm notes only the second of the last change. Those seconds are compared for equality alone, so a
+//! step of the clock is one more change.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::slurm::ctld;
 
-/// After a build the hook leaves this many times its cost before the next.
-pub const REST_FACTOR: u32 = 100;
+/// How far the coarse clock that Slurm reads may lag.
+const TICK: Duration = Duration::from_millis(50);
 
-/// A build this cheap need not wait, since Slurm notes at most one change a second.
-const CHEAP: Duration = Duration::from_millis(10);
-
-#[derive(Clone, Copy)]
-pub struct Freshness {
-    stamp: Stamp,
-    /// It was built in the second of a change to the partitions, so another may hide behind the stamp.
-    racy: bool,
-    cheap: bool,
-    rest_until: Duration,
-}
-
-/// The seconds of the last changes that the hook follows. Nodes change with every job.
+/// The second of the last change to something, as it stood just before that was read.
 #[derive(Clone, Copy)]
 pub struct Stamp {
-    partitions: i64,
-    reservations: i64,
+    second: i64,
+    /// That second was not over, so a further change may have the same stamp.
+    is_racy: bool,
 }
 
 impl Stamp {
-    pub fn now() -> Self {
-        Self { partitions: ctld::partitions_changed(), reservations: ctld::reservations_changed() }
+    pub const NEVER: Self = Self { second: -1, is_racy: false };
+
+    pub fn take(changed: fn() -> i64) -> Self {
+        let time = now();
+        Self::at(time, changed())
     }
 
-    pub fn is_current(self) -> bool {
-        self.partitions == ctld::partitions_changed()
+    fn at(time: Duration, second: i64) -> Self {
+        // A stamp further ahead is from before the clock was set back.
+        let running = time.saturating_sub(TICK).as_secs().cast_signed()..=time.as_secs().cast_signed() + 1;
+        Self { second, is_racy: running.contains(&second) }
     }
+
+    pub fn may_differ(self, second: i64) -> bool {
+        self.is_racy || self.differs(second)
+    }
+
+    pub fn differs(self, second: i64) -> bool {
+        self.second != second
+    }
+}
+
+/// The stamps that the hook follows. Nodes change with every job, so they are left to polling.
+#[derive(Clone, Copy)]
+pub struct Freshness {
+    pub configuration: Stamp,
+    pub partitions: Stamp,
+    pub reservations: Stamp,
 }
 
 impl Freshness {
-    pub const NEVER: Self = Self {
-        stamp: Stamp { partitions: -1, reservations: -1 },
-        racy: false,
-        cheap: true,
-        rest_until: Duration::ZERO,
-    };
+    pub const NEVER: Self =
+        Self { configuration: Stamp::NEVER, partitions: Stamp::NEVER, reservations: Stamp::NEVER };
+
+    pub fn take() -> Self {
+        Self {
+            configuration: Stamp::take(ctld::configuration_changed),
+            partitions: Stamp::take(ctld::partitions_changed),
+            reservations: Stamp::take(ctld::reservations_changed),
+        }
+    }
 
     /// Some reservations change all the time, so they count only for a job that names one.
-    pub fn is_stale(&self, is_reserved: bool, now: Duration) -> bool {
-        let changed = ctld::partitions_changed() != self.stamp.partitions
-            || is_reserved && ctld::reservations_changed() != self.stamp.reservations;
-        self.is_due(changed, now)
+    pub fn is_stale(&self, is_reserved: bool) -> bool {
+        self.partitions.may_differ(ctld::partitions_changed())
+            || is_reserved && self.reservations.may_differ(ctld::reservations_changed())
     }
-
-    fn is_due(&self, changed: bool, now: Duration) -> bool {
-        let rested = || now >= self.rest_until;
-        if changed { self.cheap || rested() } else { self.racy && rested() }
-    }
-
-    /// Notes a Cluster whose reading `began` at `stamp`.
-    pub fn renew(&mut self, stamp: Stamp, began: Duration) {
-        (self.stamp, self.racy) = (stamp, second(began) <= stamp.partitions);
-    }
-
-    pub fn rest(&mut self, began: Duration, cost: Duration) {
-        (self.cheap, self.rest_until) = (cost <= CHEAP, began + cost * REST_FACTOR);
-    }
-}
-
-/// The second that Slurm would stamp a change at `time` with, at the earliest: its clock is coarse.
-pub fn second(time: Duration) -> i64 {
-    const TICK: Duration = Duration::from_millis(20);
-    time.saturating_sub(TICK).as_secs() as i64
 }
 
 /// The time since 1970.
@@ -81,20 +77,12 @@ pub fn now() -> Duration {
 mod tests {
     use super::*;
 
-    /// When a build at time 0 is found stale: at once, and after 200 times its cost.
-    fn stale(racy: bool, cost_ms: u64, changed: bool) -> [bool; 2] {
-        let cost = Duration::from_millis(cost_ms);
-        let mut freshness = Freshness { racy, ..Freshness::NEVER };
-        freshness.rest(Duration::ZERO, cost);
-        [1, 200].map(|times| freshness.is_due(changed, cost * times))
-    }
-
     #[test]
-    fn the_hook_builds_after_a_change_within_its_budget() {
-        assert!(Freshness::NEVER.is_due(true, Duration::ZERO));
-        assert_eq!(stale(false, 1, false), [false, false]);
-        assert_eq!(stale(false, 1, true), [true, true]);
-        assert_eq!(stale(false, 100, true), [false, true]);
-        assert_eq!(stale(true, 1, false), [false, true]);
+    fn a_stamp_is_trusted_once_its_second_is_over_or_far_ahead() {
+        let doubted = |millis, later| Stamp::at(Duration::from_millis(millis), 5000).may_differ(later);
+        assert!(doubted(5_000_900, 5000) && doubted(5_001_010, 5000));
+        assert!(!doubted(5_001_100, 5000) && doubted(5_001_100, 5001));
+        // The clock has been set back by an hour.
+        assert!(!doubted(1_400_000, 5000) && doubted(1_400_000, 1400));
     }
 }

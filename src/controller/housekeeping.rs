@@ -11,9 +11,10 @@ use super::reload::Reloader;
 use super::shared::{Controller, active};
 use super::state::{Change, Known, State};
 use crate::cluster::Text;
-use crate::record::log::{Directory, MAX_LINE_BYTES};
+use crate::os::disk;
+use crate::record::log::Directory;
 use crate::record::place::{self, POLICY};
-use crate::record::saved::{self, SavedCluster};
+use crate::record::saved::{self, MAX_CLUSTER_BYTES, SavedCluster};
 use crate::slurm::query::Config;
 use crate::slurm::{ctld, log};
 
@@ -54,12 +55,12 @@ impl Housekeeping {
 
     pub fn turn(&mut self, controller: &Controller) {
         let shared = &controller.state;
-        self.reloader.follow(shared);
         // Up to 23.02 a reconfigure does not restart us.
-        let slurmctld_log = Config::local().controller_log;
+        let slurmctld_log = Some(ctld::log_file());
         if slurmctld_log != shared.load().slurmctld_log {
             shared.change(|state| state.slurmctld_log.clone_from(&slurmctld_log));
         }
+        self.reloader.follow(shared);
         self.report_dropped(controller);
         if active() {
             let saved = self.reloader.save().and_then(|()| self.save_cluster(&shared.load()));
@@ -75,7 +76,7 @@ impl Housekeeping {
             && self.saved_cluster.as_ref() != Some(known.id())
         {
             let bytes = serde_json::to_vec(&SavedCluster::new(known.cluster.clone()))?;
-            Directory::create(&self.state_directory)?.replace_durably(saved::FILE, &bytes)?;
+            disk::apart(|| Directory::create(&self.state_directory)?.replace_durably(saved::FILE, &bytes))?;
             self.saved_cluster = Some(known.id().clone());
         }
         Ok(())
@@ -96,6 +97,7 @@ impl Housekeeping {
 }
 
 fn load_cluster(state_directory: &Path) -> Option<SavedCluster> {
-    serde_json::from_slice(&Directory::open(state_directory).ok()?.read(saved::FILE, MAX_LINE_BYTES).ok()?)
-        .ok()
+    let directory = state_directory.to_owned();
+    let bytes = disk::bounded(move || Directory::open(&directory)?.read(saved::FILE, MAX_CLUSTER_BYTES));
+    serde_json::from_slice(&bytes.ok()?).ok()
 }

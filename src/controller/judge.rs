@@ -22,10 +22,7 @@ pub fn decide(
     submission: Submission,
     time: Duration,
 ) -> Box<Entry> {
-    let mut state = controller.state.load_full();
-    if state.freshness.is_stale(submission.job.reservation.is_some(), time) {
-        state = cluster::rebuild(&controller.state, call, &submission.job);
-    }
+    let state = cluster::current(&controller.state, call, submission.job.reservation.is_some());
     let owner = LiveOwner::new(submission.job.uid, &controller.users);
     let cluster = state.cluster.as_ref().map(|known| &known.cluster);
     let mut decision = guard("a rule", || policy::decide(&state.policy, cluster, &submission, &owner))

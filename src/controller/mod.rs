@@ -20,6 +20,7 @@ mod freshness;
 mod hook;
 mod housekeeping;
 mod judge;
+mod last_good;
 mod logs;
 mod owner;
 mod poll;

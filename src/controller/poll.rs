@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 
 use super::cluster;
-use super::freshness::{Stamp, now, second};
+use super::freshness::{Freshness, Stamp};
 use super::rate_limit::RateLimit;
 use super::registrations::Registrations;
 use super::shared::{Controller, active};
@@ -22,8 +22,8 @@ pub struct Poller {
     chores: Sender<Chore>,
     snapshots: SnapshotPoller,
     rate_limit: RateLimit,
-    /// The second in which the last good poll began. It saw every change of an earlier second.
-    polled: i64,
+    /// The stamp of the nodes, and the others, as the last good poll began.
+    polled: (Stamp, Freshness),
     node_count: usize,
     reservations: Vec<Reservation>,
     registrations: Registrations,
@@ -37,7 +37,7 @@ impl Poller {
             chores,
             snapshots: SnapshotPoller::new(),
             rate_limit: RateLimit::new(Instant::now()),
-            polled: 0,
+            polled: (Stamp::NEVER, Freshness::NEVER),
             node_count: 0,
             reservations: Vec::new(),
             registrations: Registrations::new(saved.as_ref().map(|known| &known.cluster)),
@@ -52,22 +52,22 @@ impl Poller {
         if let Some(taken) = self.snapshots.poll(queue_limit) {
             self.hand_over(Chore::Snapshots(Box::new(taken)));
         }
-        let changed = ctld::nodes_changed().max(ctld::partitions_changed()).max(ctld::reservations_changed());
-        if changed >= self.polled && self.rate_limit.is_due(Instant::now()) {
+        let changed = self.polled.0.may_differ(ctld::nodes_changed()) || self.polled.1.is_stale(true);
+        if changed && self.rate_limit.is_due(Instant::now()) {
             self.poll_cluster();
         }
     }
 
     fn poll_cluster(&mut self) {
-        let (time, stamp, began) = (now(), Stamp::now(), Instant::now());
+        let (stamp, freshness, began) = (Stamp::take(ctld::nodes_changed), Freshness::take(), Instant::now());
         let answers = self.ask();
         self.rate_limit.spend(began, began.elapsed(), self.node_count);
         let Some((nodes, partitions)) = answers else { return };
-        self.polled = second(time);
+        self.polled = (stamp, freshness);
 
         let reservations = self.reservations.clone();
         let cluster = Cluster { reservations, ..query::cluster(&nodes, &partitions, &Config::local()) };
-        cluster::install(&self.controller.state, cluster, stamp, time);
+        cluster::install(&self.controller.state, cluster, partitions, freshness);
         let news = self.registrations.follow(&nodes);
         if !news.is_empty() {
             self.hand_over(Chore::Registrations(news));
@@ -77,7 +77,7 @@ impl Poller {
     fn ask(&mut self) -> Option<(Nodes, Partitions)> {
         let mut nodes = Nodes::load_without_use().ok()?;
         self.node_count = nodes.list.len();
-        if ctld::reservations_changed() >= self.polled {
+        if self.polled.1.reservations.may_differ(ctld::reservations_changed()) {
             self.reservations = reservations::load()?;
         }
         let partitions = Partitions::load().ok()?;

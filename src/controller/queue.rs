@@ -70,11 +70,10 @@ mod tests {
     use super::*;
     use crate::job::{Job, Submission, Update};
     use crate::policy::Decision;
-    use crate::slurm::query::Config;
 
     /// How many of `count` entries the queue keeps, and then keeps again once it has been emptied.
     fn kept(count: usize, submission: &Submission, decision: &Decision) -> [usize; 2] {
-        let (queue, state) = (Queue::new(), Arc::new(State::new(&Config::default())));
+        let (queue, state) = (Queue::new(), Arc::new(State::new()));
         let users = Box::leak(Box::new(UserCache::new()));
         let kept = [(); 2].map(|()| {
             for _ in 0..count {

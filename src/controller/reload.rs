@@ -1,119 +1,147 @@
-//! Follows the policy file, and keeps the last good policy for when it is broken.
+//! Follows the policy file, and keeps the last good policy for when it is broken, absent or out of reach.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 
+use super::last_good::LastGood;
 use super::state::{Change, State};
-use crate::conf;
-use crate::policy::{self, Mode, Policy};
-use crate::record::log::Directory;
-use crate::record::place::POLICY;
+use crate::os::disk::Disk;
+use crate::policy::{Mode, Policy};
+use crate::record::policy_files::{POLICY, PolicyFiles};
 use crate::slurm::log;
 use crate::slurm::log::guard;
 
 /// A changed file must stay the same for this long: the first half of a policy may be a valid one.
 const SETTLE: Duration = Duration::from_millis(200);
 
+/// A file that is absent for less than this is being replaced, or its disk is not mounted yet.
+const GRACE: Duration = Duration::from_secs(60);
+
 pub struct Reloader {
     path: PathBuf,
-    state_directory: PathBuf,
+    disk: Disk,
+    last_good: LastGood,
     /// The file as it was last acted on. Times and sizes can miss a change, so its bytes are compared.
     seen: Found,
     /// The text of the policy in force, unless that is the built-in one.
-    good: Option<Vec<u8>>,
-    /// The state directory is known to match `good`.
-    saved: bool,
+    good: Option<PolicyFiles>,
+    /// Since when the file of `good` has been absent, and when it will count as removed.
+    absence: Option<(Timestamp, Instant)>,
+    /// The state directory does not yet match `good` and `absence`.
+    unsaved: bool,
 }
 
 #[derive(PartialEq)]
 enum Found {
     Absent,
     Unreadable(String),
-    Text(Vec<u8>),
+    Files(PolicyFiles),
 }
 
 impl Reloader {
     /// Puts the policy at `path` in force, or else the last good one.
     pub fn start(path: PathBuf, state_directory: PathBuf, shared: &ArcSwap<State>) -> Self {
-        let mut reloader = Self { seen: look(&path), path, state_directory, good: None, saved: false };
-        reloader.adopt(shared, Policy::builtin(), None);
-        reloader.apply(shared);
+        let (disk, last_good, seen) = (Disk::new(), LastGood::new(state_directory), Found::Absent);
+        let mut reloader = Self { path, disk, last_good, seen, good: None, absence: None, unsaved: false };
+        reloader.seen = reloader.look();
+        put_in_force(shared, Policy::builtin());
+        // Also if the file is good, so that the log names the rules that it drops.
+        reloader.fall_back(shared);
+        reloader.apply(shared, LastGood::absent_since);
+        reloader.end_grace(shared);
         reloader
     }
 
     pub fn follow(&mut self, shared: &ArcSwap<State>) {
-        let found = look(&self.path);
-        if found != self.seen {
-            thread::sleep(SETTLE);
-            if found == look(&self.path) {
-                self.seen = found;
-                self.apply(shared);
-            }
+        let found = self.look();
+        if found == self.seen {
+            return self.end_grace(shared);
+        }
+        thread::sleep(SETTLE);
+        if found == self.look() {
+            self.seen = found;
+            self.apply(shared, |_| None);
         }
     }
 
     /// While another controller is in control, the last good policy is the one that it saved.
     pub fn stand_by(&mut self, shared: &ArcSwap<State>) {
-        self.saved = false;
         if !shared.load().in_force.errors.is_empty() {
             self.fall_back(shared);
         }
+        self.unsaved |= self.good.is_some();
     }
 
     /// Makes the state directory hold the policy in force.
     pub fn save(&mut self) -> io::Result<()> {
-        match (&self.good, &self.seen) {
-            _ if self.saved => {}
-            (Some(good), _) if self.last_good().as_ref() != Some(good) => {
-                Directory::create(&self.state_directory)?.replace_durably(POLICY, good)?;
-            }
-            (None, Found::Absent) if self.last_good().is_some() => {
-                Directory::open(&self.state_directory)?.remove(POLICY)?
-            }
-            _ => {}
+        if self.unsaved {
+            self.last_good.save(self.good.clone(), self.absence.map(|(since, _)| since))?;
+            self.unsaved = false;
         }
-        self.saved = true;
         Ok(())
     }
 
-    fn apply(&mut self, shared: &ArcSwap<State>) {
-        let loaded = match &self.seen {
-            Found::Absent => Ok((Policy::builtin(), None)),
-            Found::Unreadable(cause) => Err(vec![format!("{}: {cause}", self.path.display())]),
-            Found::Text(text) => parse(&self.path, text).map(|policy| (policy, Some(text.clone()))),
+    /// Acts on what was seen. `absent_since` tells of an absence that began earlier.
+    fn apply(&mut self, shared: &ArcSwap<State>, absent_since: fn(&mut LastGood) -> Option<Timestamp>) {
+        self.absence = None;
+        let errors = match &self.seen {
+            Found::Files(files) if self.good.as_ref() == Some(files) => vec![],
+            Found::Files(files) => {
+                self.adopt(shared, &self.path.clone(), files.clone()).err().unwrap_or_default()
+            }
+            Found::Unreadable(cause) => vec![format!("{}: {cause}", self.path.display())],
+            Found::Absent if self.good.is_none() => vec![],
+            Found::Absent => {
+                let now = Timestamp::now();
+                let since = absent_since(&mut self.last_good).map_or(now, |since| since.min(now));
+                let left = GRACE.saturating_sub(now.duration_since(since).unsigned_abs());
+                self.absence = Some((since, Instant::now() + left));
+                let (path, grace) = (self.path.display(), GRACE.as_secs());
+                vec![format!("{path}: it is absent, and counts as removed after {grace} seconds of that")]
+            }
         };
-        let errors = loaded.map(|(policy, text)| self.adopt(shared, policy, text)).err().unwrap_or_default();
         if !errors.is_empty() && self.good.is_none() {
             self.fall_back(shared);
         }
+        self.unsaved |= self.good.is_some();
         shared.change(|state| state.in_force.errors.clone_from(&errors));
         errors.iter().for_each(log::error);
         self.announce(&shared.load());
     }
 
-    fn fall_back(&mut self, shared: &ArcSwap<State>) {
-        let text = self.last_good().filter(|text| self.good.as_ref() != Some(text));
-        if let Some(policy) = text.as_ref().and_then(|text| parse(POLICY.as_ref(), text).ok()) {
-            self.adopt(shared, policy, text);
+    fn end_grace(&mut self, shared: &ArcSwap<State>) {
+        if let Some((since, _)) = self.absence.take_if(|&mut (_, end)| Instant::now() >= end) {
+            log::error(format_args!(
+                "{} has been absent since {since:.0}, and counts as removed; the built-in rule alone is in force",
+                self.path.display()
+            ));
+            put_in_force(shared, Policy::builtin());
+            shared.change(|state| state.in_force.errors.clear());
+            (self.good, self.unsaved) = (None, true);
         }
     }
 
-    fn adopt(&mut self, shared: &ArcSwap<State>, policy: Policy, text: Option<Vec<u8>>) {
-        let (policy, now) = (Arc::new(policy), Timestamp::now());
-        shared.change(|state| {
-            if state.in_force.digest != policy.digest() {
-                (state.in_force.digest, state.in_force.since) = (policy.digest().into(), now);
-                state.in_force.audit = policy.settings.mode == Mode::Audit;
-                state.policy = Arc::clone(&policy);
-            }
-        });
-        (self.good, self.saved) = (text, false);
+    fn fall_back(&mut self, shared: &ArcSwap<State>) {
+        if let Some(files) = self.last_good.read().filter(|files| self.good.as_ref() != Some(files)) {
+            let _ = self.adopt(shared, POLICY.as_ref(), files);
+        }
+    }
+
+    /// Puts `files` in force, or returns their errors, which name `path`.
+    fn adopt(&mut self, shared: &ArcSwap<State>, path: &Path, files: PolicyFiles) -> Result<(), Vec<String>> {
+        let parsed = guard("loading the policy", || files.parse(path).map_err(|errors| errors.lines()));
+        put_in_force(
+            shared,
+            parsed.unwrap_or_else(|| Err(vec![format!("{}: internal error", path.display())]))?,
+        );
+        self.good = Some(files);
+        Ok(())
     }
 
     fn announce(&self, state: &State) {
@@ -135,27 +163,28 @@ impl Reloader {
         }
     }
 
-    fn last_good(&self) -> Option<Vec<u8>> {
-        Directory::open(&self.state_directory).ok()?.read(POLICY, policy::MAX_BYTES).ok()
+    fn look(&mut self) -> Found {
+        let path = self.path.clone();
+        let look = move || match PolicyFiles::read_unbounded(&path) {
+            // A link to nowhere is a policy gone missing, not a wish for none.
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(Found::Absent),
+            read => read.map(Found::Files),
+        };
+        self.disk.ask(look).unwrap_or_else(|error| Found::Unreadable(error.to_string()))
     }
 }
 
-fn look(path: &Path) -> Found {
-    match conf::load_file(path) {
-        Ok(mut text) => {
-            // One byte too many is enough for the policy to be refused.
-            text.truncate(policy::MAX_BYTES + 1);
-            text.shrink_to_fit();
-            Found::Text(text)
+fn put_in_force(shared: &ArcSwap<State>, policy: Policy) {
+    let (before, policy, now) = (shared.load_full(), Arc::new(policy), Timestamp::now());
+    shared.change(|state| {
+        if state.in_force.digest != policy.digest() {
+            (state.in_force.digest, state.in_force.since) = (policy.digest().into(), now);
+            state.in_force.audit = policy.settings.mode == Mode::Audit;
+            state.policy = Arc::clone(&policy);
         }
-        // A link to nowhere is a policy gone missing, not a wish for none.
-        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Found::Absent,
-        Err(error) => Found::Unreadable(error.to_string()),
+    });
+    let dropped = before.policy.rule_names().iter().filter(|rule| !policy.rule_names().contains(rule));
+    for rule in dropped {
+        log::info(format_args!("rule {rule} is dropped: policy {} does not have it", policy.digest()));
     }
-}
-
-fn parse(path: &Path, text: &[u8]) -> Result<Policy, Vec<String>> {
-    let parse = || Policy::parse(&path.to_string_lossy(), text).map_err(|faults| faults.lines());
-    guard("loading the policy", parse)
-        .unwrap_or_else(|| Err(vec![format!("{}: internal error", path.display())]))
 }

@@ -33,7 +33,7 @@ fn launch() -> &'static Controller {
         let config = Config::local();
         // A hook must not be the first to need this file.
         ExplicitGpus::beside(&config.path);
-        let state = ArcSwap::from_pointee(State::new(&config));
+        let state = ArcSwap::from_pointee(State::new());
         first = Some(Housekeeping::start(&config, &state));
         let privileged_uids = if std::env::var_os(super::NOBODY_IS_EXEMPT).is_some() {
             vec![]

@@ -12,36 +12,43 @@ use crate::policy::Policy;
 use crate::record::decision::cluster_id;
 use crate::record::place;
 use crate::record::status::InForce;
-use crate::slurm::query::Config;
+use crate::slurm::query::Partitions;
 
 #[derive(Clone)]
 pub struct State {
     pub freshness: Freshness,
     pub policy: Arc<Policy>,
     pub cluster: Option<Arc<Known>>,
+    /// What `cluster` was built from, unless that is from an earlier process.
+    pub partitions: Option<Arc<Partitions>>,
     pub in_force: InForce,
-    pub slurmctld_log: Option<PathBuf>,
+    /// `None` until it has been read, and then `None` within if slurmctld logs to syslog.
+    pub slurmctld_log: Option<Option<PathBuf>>,
 }
 
 impl State {
-    pub fn new(config: &Config) -> Self {
+    pub fn new() -> Self {
         Self {
             policy: Arc::new(Policy::builtin()),
             cluster: None,
             freshness: Freshness::NEVER,
             in_force: InForce::default(),
-            slurmctld_log: config.controller_log.clone(),
+            slurmctld_log: None,
+            partitions: None,
         }
     }
 
     /// The cluster, unless its partitions have changed since it was read.
     pub fn current_cluster(&self) -> Option<&Cluster> {
-        let is_stale = self.freshness.is_stale(false, super::freshness::now());
+        let is_stale = self.freshness.is_stale(false);
         self.cluster.as_ref().filter(|_| !is_stale).map(|known| &known.cluster)
     }
 
     pub fn records_directory(&self) -> PathBuf {
-        place::records_directory(&self.policy.settings.records, self.slurmctld_log.as_deref())
+        place::records_directory(
+            &self.policy.settings.records,
+            self.slurmctld_log.as_ref().and_then(Option::as_deref),
+        )
     }
 }
 
@@ -75,5 +82,11 @@ impl Known {
 
     pub fn id(&self) -> &Text {
         self.id.get_or_init(|| cluster_id(&self.cluster))
+    }
+}
+
+impl AsRef<Cluster> for Known {
+    fn as_ref(&self) -> &Cluster {
+        &self.cluster
     }
 }

@@ -16,11 +16,13 @@ use super::error_latch::ErrorLatch;
 use super::logs::Logs;
 use super::shared::{Controller, active};
 use super::snapshots::{SnapshotWriter, Taken};
-use crate::record::decision::{Counted, Judged, Record};
+use crate::os::disk;
+use crate::record::decision::{Counted, Judged, Record, SharedCluster};
 use crate::record::log::{Directory, Log};
 use crate::record::registration::Registration;
 use crate::record::status::{self, Status};
 use crate::slurm::ctld;
+use crate::slurm::log::{self, guard};
 
 /// Short, since a kill or a reconfigure loses what is still in the queue.
 pub const EVERY: Duration = Duration::from_millis(25);
@@ -80,6 +82,9 @@ impl Writer {
     pub fn turn(&mut self) {
         let exiting = EXITING.load(Ordering::Acquire);
         let state = self.controller.state.load_full();
+        if state.slurmctld_log.is_none() {
+            return;
+        }
         let (directory, max_mb) = (state.records_directory(), state.policy.settings.records.max_mb);
         if (&directory, max_mb) != (&self.logs.directory, self.logs.max_mb) {
             (self.logs, self.reported) = (Logs::new(directory, max_mb), None);
@@ -89,10 +94,11 @@ impl Writer {
         if let Ok(chore) = self.chores.try_recv()
             && active()
         {
-            let done = match chore {
-                Chore::Registrations(records) => self.logs.register(&records),
-                Chore::Snapshots(taken) => self.snapshots.write(*taken, &self.logs.directory),
-            };
+            let (logs, snapshots) = (&mut self.logs, &mut self.snapshots);
+            let done = disk::apart(|| match chore {
+                Chore::Registrations(records) => logs.register(&records),
+                Chore::Snapshots(taken) => snapshots.write(*taken, &logs.directory),
+            });
             self.choring.note(done);
         }
         if active()
@@ -117,17 +123,29 @@ impl Writer {
     fn record_batch(&mut self, entries: Vec<Entry>) {
         // Counted as dropped at the end unless written, even if that end is a panic.
         let mut unwritten = Unwritten { controller: self.controller, count: entries.len() as u64 };
-        for entry in &entries {
-            self.controller.users.prefetch(entry.submission.job.uid);
-            self.counters.count(entry);
+        let (mut clusters, mut records) = (Vec::new(), Vec::new());
+        for entry in entries {
+            // A panic over one decision must not cost the others.
+            guard("recording a decision", || {
+                self.controller.users.prefetch(entry.submission.job.uid);
+                self.counters.count(&entry);
+                let cluster = entry.state.cluster.clone();
+                records.push(record(entry));
+                clusters.push(cluster);
+            });
         }
-        let mut records: Vec<_> =
-            entries.into_iter().map(|entry| (entry.state.cluster.clone(), record(entry))).collect();
-        for run in records.chunk_by_mut(|(_, one), (_, next)| one.cluster_id == next.cluster_id) {
-            let mut written = 0;
-            self.recording.note(self.logs.decide(run).map(|count| written = count));
+        let mut clusters = clusters.into_iter();
+        for run in records.chunk_by_mut(|one, next| one.cluster_id == next.cluster_id) {
+            let cluster = clusters.nth(run.len() - 1).flatten().map(|known| known as SharedCluster);
+            let (decisions, mut written) = (&mut self.logs.decisions, 0);
+            self.recording.note(disk::apart(|| decisions.append(cluster, run)).map(|count| written = count));
             self.counters.0.recorded += written;
             unwritten.count -= written;
+            if let Some(error) = decisions.cluster_error.take() {
+                log::error(format_args!(
+                    "the cluster is not in the log, so a replay will need clusters/: {error}"
+                ));
+            }
         }
     }
 
@@ -180,7 +198,7 @@ fn record(
 fn write_status(directory: &Path, status: &Status) -> io::Result<()> {
     let mut line = Vec::new();
     Log::encode(status, &mut line)?;
-    Directory::create(directory)?.replace(status::FILE, &line)
+    disk::apart(|| Directory::create(directory)?.replace(status::FILE, &line))
 }
 
 /// Has the process wait, when it exits, for the writer to take one more turn.

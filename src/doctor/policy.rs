@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 
 use super::{Report, Site};
-use crate::conf::load_file;
 use crate::gres::Gpus;
 use crate::policy::Policy;
-use crate::record::place::POLICY;
+use crate::record::policy_files::{POLICY, PolicyFiles};
 use crate::slurm::query::{self, Nodes, Partitions};
 
 /// Returns the policy that should be in force, unless it cannot be read or has errors.
@@ -15,8 +14,8 @@ pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
     const CHECK: &str = "policy";
     let path = site.path.with_file_name(POLICY);
     let shown = path.display();
-    let bytes = match load_file(&path) {
-        Ok(bytes) => bytes,
+    let files = match PolicyFiles::read(&path) {
+        Ok(files) => files,
         Err(error) if error.kind() == ErrorKind::NotFound => {
             report.note(
                 CHECK,
@@ -34,7 +33,7 @@ pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
             return None;
         }
     };
-    let policy = Policy::parse(&path.to_string_lossy(), &bytes).map_err(|errors| {
+    let policy = files.parse(&path).map_err(|errors| {
         for line in errors.lines() {
             report.error(CHECK, line, "fix it; `gresgate check` shows the place");
         }

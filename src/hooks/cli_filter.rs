@@ -3,12 +3,10 @@
 //! A client shrinks `-N2 -n1` to one node before it sends it, so only here can that be refused.
 
 use std::ffi::{c_int, c_void};
-use std::fs::OpenOptions;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 
 use crate::job::too_many_nodes;
 use crate::policy::{self, Mode, NodesOverTasks, Settings};
+use crate::record::policy_files::PolicyFiles;
 use crate::slurm::log::guard;
 use crate::slurm::request::Options;
 use crate::slurm::{log, sys, text};
@@ -51,12 +49,8 @@ fn refuses(options: &Options) -> bool {
     false
 }
 
-/// `None` where this machine has no policy, or one that this user cannot read or that is broken.
+/// `None` where this machine has no policy, or one that this user cannot read or that is broken or hangs.
 fn settings() -> Option<Settings> {
     let path = text::beside_slurm_conf(c"gresgate.toml")?;
-    // A pipe in the file's place must not hang the client.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    let mut bytes = Vec::new();
-    file.take(policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
-    Settings::parse(&bytes)
+    Settings::parse(PolicyFiles::read(&path).ok()?.main())
 }

@@ -2,6 +2,7 @@
 
 pub mod child;
 mod descriptors;
+pub mod disk;
 pub mod diskless;
 pub mod nss;
 pub mod nvml;

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+pub use super::policy_files::POLICY;
+use super::policy_files::PolicyFiles;
 use crate::conf::{self, Conf};
+use crate::os::disk;
 use crate::policy::{Policy, Records};
-
-/// The policy's name beside slurm.conf, and that of the last good one in the state directory.
-pub const POLICY: &str = "gresgate.toml";
 
 /// Slurm's own default for `StateSaveLocation`.
 const DEFAULT_STATE: &str = "/var/spool";
@@ -26,12 +26,10 @@ pub fn records_directory(settings: &Records, slurmctld_log: Option<&Path>) -> Pa
 pub fn find_records(slurm_conf: &Path) -> Result<PathBuf, conf::Error> {
     let conf = Conf::read(slurm_conf)?;
     let path = |key| conf.get(key).map(Path::new);
-    let parse = |bytes: Vec<u8>| Policy::parse(POLICY, &bytes).ok();
-    let last_good = || parse(conf::load_file(&state_directory(path("StateSaveLocation")).join(POLICY)).ok()?);
-    let policy = match conf::load_file(&slurm_conf.with_file_name(POLICY)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
-        found => found.ok().and_then(parse).or_else(last_good),
-    };
+    let parse = |files: std::io::Result<PolicyFiles>| files.ok()?.parse(POLICY.as_ref()).ok();
+    let state = state_directory(path("StateSaveLocation"));
+    let last_good = || parse(disk::bounded(move || PolicyFiles::read_copy(&state.canonicalize()?)));
+    let policy = parse(PolicyFiles::read(&slurm_conf.with_file_name(POLICY))).or_else(last_good);
     Ok(records_directory(&policy.unwrap_or_else(Policy::builtin).settings.records, path("SlurmctldLogFile")))
 }
 
@@ -50,8 +48,10 @@ mod tests {
         let conf = format!("SlurmctldLogFile=/logs/ctld.log\nStateSaveLocation={}\n", root.path().display());
         fs::write(at("slurm.conf"), conf).unwrap();
         fs::create_dir(at("gresgate")).unwrap();
-        fs::write(at("gresgate/gresgate.toml"), naming("/saved")).unwrap();
         assert_eq!(found(), Path::new("/logs/gresgate"));
+
+        fs::write(at("gresgate/gresgate.toml"), naming("/saved")).unwrap();
+        assert_eq!(found(), Path::new("/saved"));
 
         fs::write(at("gresgate.toml"), naming("/named")).unwrap();
         assert_eq!(found(), Path::new("/named"));

@@ -7,6 +7,9 @@ use crate::cluster::Cluster;
 
 pub const FILE: &str = "cluster.json";
 
+/// The most JSON that is read for one Cluster. A node that is like no other takes about 250 bytes.
+pub const MAX_CLUSTER_BYTES: usize = 256 << 20;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedCluster {
     pub v: Version,

@@ -210,12 +210,8 @@ fn a_job_is_judged_on_the_cluster_as_it_is_now() {
     let change = |line: &str| lab.root().run(line).succeeds();
     sees("", "sees gpu:4.");
 
-    // Slurm stamps a change with its second, so one that is to be seen at once needs a second of its own.
-    let next_second = || std::thread::sleep(std::time::Duration::from_millis(1100));
-    next_second();
     change("scontrol update PartitionName=other Default=YES");
     sees("", "sees other:3.");
-    next_second();
     change(
         "scontrol create reservation Reservation=r Start=now+1day Duration=60 Users=bob PartitionName=gpu Nodes=n1",
     );

@@ -13,9 +13,11 @@ mod decisions;
 mod demo;
 mod disks;
 mod doctor;
+mod faults;
 mod generated;
 #[cfg(not(slurm_since = "23.02"))]
 mod golden;
+mod layouts;
 mod libslurm;
 mod manual;
 mod node;

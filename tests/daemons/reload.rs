@@ -3,7 +3,8 @@
 use std::fs;
 
 use crate::decisions::{TWO_GPUS, wait_status};
-use crate::support::{DECISIONS, Lab, Roles, wait_until};
+use crate::disks::Disk;
+use crate::support::{DECISIONS, Lab, Process, Roles, wait_until};
 
 const BROKEN: &str = "version = 1\n\n[[rule]]\nname = 'typo'\nwhen = 'job.gpsu.min > 1'\ndeny = 'no'\n";
 
@@ -65,9 +66,72 @@ fn a_saved_policy_takes_effect_by_itself() {
     wait_until("the edited policy", || allows(&lab, 3));
     assert!(!allows(&lab, 4));
 
-    fs::remove_file(lab.path("gresgate.toml")).unwrap();
-    wait_until("the built-in rule", || allows(&lab, 4));
-    wait_until("the last good policy to go", || !lab.path("state/gresgate/gresgate.toml").exists());
+    lab.write("gresgate.toml", FAILING);
+    lab.wait_log("slurmctld", "rule two-gpus is dropped");
+    lab.stop_controller();
+    lab.write("gresgate.toml", TWO_GPUS);
+    lab.start_controller();
+    lab.wait_log("slurmctld", "rule divides is dropped");
+    assert_eq!(lab.log("slurmctld").matches("is dropped").count(), 2);
+}
+
+#[test]
+fn an_absent_file_counts_as_removed_only_after_a_minute() {
+    const ABSENT_SINCE: &str = "state/gresgate/absent-since";
+    let lab = lab(Some(TWO_GPUS));
+    let assert_in_force = || assert_eq!([allows(&lab, 2), allows(&lab, 3)], [true, false]);
+    let remove = || fs::remove_file(lab.path("gresgate.toml")).unwrap();
+    remove();
+    assert!(lab.wait_log("slurmctld", "it is absent").contains("error: gresgate: "));
+    assert_in_force();
+    lab.root().gresgate("doctor").fails().says("it is absent");
+    lab.write("gresgate.toml", BROKEN);
+    lab.wait_log("slurmctld", "gresgate.toml:5:");
+    wait_until("the absence to be forgotten", || !lab.path(ABSENT_SINCE).exists());
+    assert_in_force();
+
+    lab.stop_controller();
+    remove();
+    lab.start_controller();
+    let since: jiff::Timestamp = lab.read(ABSENT_SINCE).trim().parse().unwrap();
+    assert_in_force();
+
+    // The minute goes on across a restart.
+    lab.kill_controller();
+    lab.write(ABSENT_SINCE, &(since - std::time::Duration::from_secs(55)).to_string());
+    lab.start_controller();
+    let removed = lab.wait_log("slurmctld", "counts as removed; the built-in rule alone");
+    let expected = format!("since {:.0}", since - std::time::Duration::from_secs(55));
+    assert!(removed.contains("error: gresgate: ") && removed.contains(&expected), "{removed}");
+    assert!(jiff::Timestamp::now().duration_since(since).as_secs() >= 5);
+    lab.wait_log("slurmctld", "rule two-gpus is dropped");
+    assert!(allows(&lab, 4));
+    wait_until("the last good policy to go", || {
+        !lab.path("state/gresgate/gresgate.toml").exists() && !lab.path(ABSENT_SINCE).exists()
+    });
+}
+
+#[test]
+fn a_policy_on_a_hung_disk_stalls_nothing() {
+    let lab = Lab::builder().policy(TWO_GPUS).start();
+    let _disk = Disk::hung(&lab);
+    // Whoever asks for the file after this reader cannot even be killed.
+    let mut cat = lab.root().command("cat");
+    let mut first = Process::start(&lab, "cat", cat.arg(lab.path("disk/gresgate.toml")));
+    let waits_in = format!("/proc/{}/wchan", first.pid());
+    first.wait_until("cat to hang", || fs::read_to_string(&waits_in).unwrap().contains("fuse"));
+    std::os::unix::fs::symlink("disk/gresgate.toml", lab.path("link")).unwrap();
+    fs::rename(lab.path("link"), lab.path("gresgate.toml")).unwrap();
+    lab.wait_log("slurmctld", "gresgate.toml: its disk gave no answer");
+    across_restarts(&lab, || assert_eq!([allows(&lab, 2), allows(&lab, 3)], [true, false]));
+    // Only now does sbatch read the file.
+    lab.user("bob").sbatch("-N2 -n1").fails().says("more nodes than tasks");
+    lab.root().sbatch("-N2 -n1").fails().says("more nodes than tasks");
+    lab.root().gresgate("doctor").fails().says("its disk gave no answer");
+    lab.root().gresgate("check").fails().says("its disk gave no answer");
+
+    lab.write("gresgate.toml", &TWO_GPUS.replace('2', "3"));
+    wait_until("a policy on a good disk", || allows(&lab, 3));
 }
 
 #[test]

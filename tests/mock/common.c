@@ -123,11 +123,10 @@ void slurm_conf_unlock(void)
 
 static void configure(void)
 {
-	static char conf[4096], log[4096], state[4096];
+	static char conf[4096], state[4096];
 	slurm_conf.cluster_name = "mock";
 	slurm_conf.slurm_user_id = 64030;
 	slurm_conf.slurm_conf = (char *) path_of("slurm.conf", conf);
-	slurm_conf.slurmctld_logfile = (char *) path_of("log/slurmctld.log", log);
 	slurm_conf.state_save_location = (char *) path_of("state", state);
 	setenv("SLURM_CONF", conf, 1);
 }

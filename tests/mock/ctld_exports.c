@@ -24,6 +24,20 @@ void assoc_mgr_unlock(struct account_locks *locks)
 	holds_accounts = false;
 }
 
+/* The name of the log may be freed at any time but under the lock on the configuration. */
+
+void lock_slurmctld(struct controller_locks locks)
+{
+	CHECK(!in_hook && locks.configuration == 1);
+	slurm_conf.slurmctld_logfile = slurm_get_extra_conf_path("log/slurmctld.log");
+}
+
+void unlock_slurmctld(struct controller_locks locks)
+{
+	char *freed = slurm_conf.slurmctld_logfile;
+	XFREE(freed);
+}
+
 /* Requests and job records. */
 
 #define AT(field) offsetof(job_desc_msg_t, field)

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use self::imports::{Crate, SOURCE};
 
 /// Files that still break one of the other rules. This list only shrinks.
-const KNOWN_BREACHES: &[&str] = &["slurm/ctld/mod.rs"];
+const KNOWN_BREACHES: &[&str] = &[];
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {

@@ -9,6 +9,7 @@ use super::queues::{Event, Space, is_loaded};
 use super::records;
 use crate::controller::error_latch::ErrorLatch;
 use crate::controller::shared::Controller;
+use crate::os::disk;
 use crate::policy::Findings;
 use crate::record::allocation::{self, Breaches, Counts, Record};
 use crate::record::log::Log;
@@ -121,6 +122,6 @@ impl Recorder {
         self.log.take_if(|(last, _)| *last != place);
         let (_, log) =
             self.log.get_or_insert_with(|| (place.clone(), Log::new(&place.0, allocation::FILE, place.1)));
-        self.recording.note(log.append_lines(|_| lines))
+        self.recording.note(disk::apart(|| log.append_lines(|_| lines)))
     }
 }

@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use super::Record;
 use super::clusters::find_cluster;
+use super::compressed::decompress;
 use crate::cluster::{Cluster, Text};
 use crate::record::log::{ReadError, Reader};
 
-/// How many clusters are remembered. A log that returns to an older one holds it again.
+/// How many clusters are remembered. A log that returns to an older one tells it again.
 const REMEMBERED: usize = 8;
 
 /// Yields each record with its cluster, which is `None` where the controller did not yet know it.
@@ -23,10 +24,20 @@ impl Decisions {
         Self { reader, clusters: VecDeque::new() }
     }
 
-    fn cluster(&mut self, id: &Text, held: Option<Box<Cluster>>) -> Result<Rc<Cluster>, ReadError> {
+    /// Takes out the cluster that `record` holds, in whichever form.
+    fn held(&mut self, record: &mut Record) -> Option<Cluster> {
+        match (record.cluster.take(), record.cluster_gzip.take(), record.cluster_change.take()) {
+            (Some(cluster), ..) => Some(*cluster),
+            (_, Some(text), _) => decompress(&text),
+            (.., Some(change)) => change.apply(&*self.cluster(&change.from, None).ok()?),
+            _ => None,
+        }
+    }
+
+    fn cluster(&mut self, id: &Text, held: Option<Cluster>) -> Result<Rc<Cluster>, ReadError> {
         let known = self.clusters.iter().find(|(known, _)| known == id).filter(|_| held.is_none());
         let cluster = known.map(|(_, cluster)| cluster.clone()).unwrap_or_else(|| {
-            let cluster = held.map(Rc::from).or_else(|| find_cluster(self.reader.path(), id).map(Rc::new));
+            let cluster = held.or_else(|| find_cluster(self.reader.path(), id)).map(Rc::new);
             self.clusters.truncate(REMEMBERED - 1);
             self.clusters.push_front((id.clone(), cluster.clone()));
             cluster
@@ -43,7 +54,7 @@ impl Iterator for Decisions {
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.reader.record::<Record>()?.and_then(|mut record| {
-            let held = record.cluster.take();
+            let held = self.held(&mut record);
             let cluster = record.cluster_id.as_ref().map(|id| self.cluster(id, held)).transpose()?;
             Ok((record, cluster))
         }))
@@ -65,7 +76,7 @@ mod tests {
     #[test]
     fn a_record_finds_its_cluster_earlier_in_the_log_or_beside_it() {
         let directory = tempfile::tempdir().unwrap();
-        keep_cluster(directory.path(), &cluster_id(&cluster("beside")), &cluster("beside")).unwrap();
+        keep_cluster(directory.path(), &cluster_id(&cluster("beside")), &cluster("beside"), None).unwrap();
         let job = Job { name: Some("job".into()), comment: Some("old".into()), ..Job::default() };
         let rewritten = Job { comment: None, qos: Some("new".into()), ..job.clone() };
         let mut log = Log::new(directory.path(), "log", 1 << 20);

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Facts;
+use super::change::ClusterChange;
 use crate::cluster::{Cluster, Text};
 use crate::job::{Asked, Bounds, Demand, Field, Fields, Job, Submission, Update};
 use crate::policy::{self, Code, Decision, Policy, Verdict};
@@ -59,9 +60,13 @@ pub struct Record<J = Job> {
     /// Absent if the cluster was not yet known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<Text>,
-    /// Present in the first record of a file, and when the cluster has changed.
+    /// This or one of the next two is in the first record of a file, and where the cluster has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<Cluster>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_change: Option<Box<ClusterChange>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_gzip: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,6 +146,8 @@ impl From<Judged<'_>> for Record<Counted> {
             owner,
             cluster_id: cluster_id.map(Text::from),
             cluster: None,
+            cluster_change: None,
+            cluster_gzip: None,
         }
     }
 }

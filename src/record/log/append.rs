@@ -39,6 +39,23 @@ impl Log {
         }
     }
 
+    /// How large a file grows before it is rotated.
+    pub fn file_bytes(&self) -> u64 {
+        self.file_bytes
+    }
+
+    /// Takes the live file for our own, as if we had just appended to it. Returns its last whole lines.
+    pub fn resume(&mut self) -> io::Result<Vec<u8>> {
+        let file = Directory::open(&self.directory)?.append_to(&self.name)?;
+        let found = file.metadata()?;
+        let mut end = vec![0; found.len().min(MAX_LINE_BYTES as u64) as usize];
+        let start = found.len() - end.len() as u64;
+        file.read_exact_at(&mut end, start)?;
+        end.truncate(end.iter().rposition(|&byte| byte == b'\n').unwrap_or(0));
+        self.left = Some((found.ino(), found.len()));
+        Ok(end)
+    }
+
     /// Appends one record, creating the directory and the file as needed.
     pub fn append(&mut self, record: &impl Serialize) -> io::Result<()> {
         let mut line = Vec::new();

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use once_cell::sync::Lazy;
 
-use super::read;
+use super::state::variable;
 use crate::cluster::Text;
 use crate::slurm::{sys, text};
 
@@ -35,7 +35,7 @@ pub fn default_qos(uid: u32, account: Option<&str>, partition: &str) -> Option<T
 
 /// Where associations are not enforced, Slurm swaps an account that the user lacks for their default.
 pub fn drops_any() -> bool {
-    in_use() && read(sys::accounting_enforce()) & ENFORCES_ASSOCIATIONS == 0
+    in_use() && variable!(sys::accounting_enforce()) & ENFORCES_ASSOCIATIONS == 0
 }
 
 /// Whether the user has no association with `account` there, but has one with their default account.
@@ -104,7 +104,7 @@ impl Drop for Tables {
 }
 
 fn database() -> *mut c_void {
-    read(sys::acct_db_conn())
+    variable!(sys::acct_db_conn())
 }
 
 /// # Safety

@@ -123,4 +123,14 @@ impl Call<'_> {
         // SAFETY: a hook runs under locks on the configuration, the nodes and the partitions.
         unsafe { layout::read() }
     }
+
+    pub fn partitions(&self) -> Option<Partitions> {
+        // SAFETY: as above.
+        unsafe { layout::partitions() }
+    }
+
+    pub fn reservations(&self) -> Option<Vec<Reservation>> {
+        // SAFETY: as above.
+        unsafe { layout::reservations() }
+    }
 }

@@ -26,3 +26,25 @@ pub(super) unsafe fn read() -> Option<(Nodes, Partitions, Vec<Reservation>)> {
         Some((nodes, partitions, reservations))
     }
 }
+
+/// # Safety
+/// As for [`read`].
+pub(super) unsafe fn partitions() -> Option<Partitions> {
+    // SAFETY: as there.
+    unsafe {
+        Some(Partitions::from_raw(
+            message(Kind::Partitions, || pack(Packed::Partitions, SHOW_ALL, ROOT))?.cast(),
+        ))
+    }
+}
+
+/// # Safety
+/// As for [`read`].
+pub(super) unsafe fn reservations() -> Option<Vec<Reservation>> {
+    // SAFETY: as there.
+    unsafe {
+        Some(reservations::from_raw(
+            message(Kind::Reservations, || pack(Packed::Reservations, SHOW_ALL, ROOT))?.cast(),
+        ))
+    }
+}

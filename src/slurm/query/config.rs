@@ -17,7 +17,6 @@ pub struct Config {
     /// Of the text of slurm.conf and of the files that it includes.
     pub hash: u32,
     pub slurm_uid: u32,
-    pub controller_log: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     /// `PrivateData` hides other users' jobs.
     pub private_jobs: bool,
@@ -81,7 +80,6 @@ impl Config {
                 cluster_name: copy(conf.cluster_name),
                 hash: conf.hash_val,
                 slurm_uid: conf.slurm_user_id,
-                controller_log: text::read_path(conf.slurmctld_logfile),
                 state_dir: text::read_path(conf.state_save_location),
                 private_jobs: private(sys::PRIVATE_DATA_JOBS as u64),
                 private_resources: private(resources as u64),

@@ -25,5 +25,5 @@ pub use partitions::{PartitionInfo, Partitions};
 pub use remote::on_clusters;
 pub use reservations::reserved_nodes;
 pub use rpc::{Error, describe, unless_private};
-pub use shapes::cluster;
+pub use shapes::{cluster, with_new_settings};
 pub use statistics::statistics;

@@ -80,6 +80,19 @@ fn shape(alike: &[&Node], explicit: &ExplicitGpus) -> Shape {
     }
 }
 
+/// The partitions of `cluster` with the settings of `partitions`, which have the same names and nodes.
+pub fn with_new_settings(cluster: &Cluster, partitions: &Partitions, config: &Config) -> Vec<Partition> {
+    let by_name: HashMap<_, _> = partitions.list.iter().map(|info| (&info.name, info)).collect();
+    let renewed = |old: &Partition| {
+        Some(Partition {
+            shapes: old.shapes.clone(),
+            has_hidden_nodes: old.has_hidden_nodes,
+            ..partition(by_name.get(&old.name)?, config)
+        })
+    };
+    cluster.partitions.iter().filter_map(renewed).collect()
+}
+
 fn gpus(gres: &str) -> Vec<Gpus> {
     let mut types: Vec<Gpus> = Vec::new();
     for item in gres::items(gres).flatten().filter(|item| item.is_gpu() && item.count > 0) {
