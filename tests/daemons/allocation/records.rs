@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::site::*;
-use crate::support::{ALLOCATIONS, wait_until};
+use crate::support::{ALLOCATIONS, Accounting, wait_until};
 
 const NODES: &str = "\
 NodeName=n[1-2] Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=64000 Gres=gpu:a100:2,gpu:h100:2,shard:8
@@ -134,5 +134,26 @@ fn explain_finds_a_job_that_slurm_has_forgotten() {
         assert_eq!(explained.as_array().unwrap().len(), 1, "{explained}");
         assert!(explained[0]["components"][0]["request"].as_str().unwrap().contains(name), "{explained}");
         assert_eq!(explained[0]["allocations"][0]["granted"], json!({name: 1}));
+    }
+}
+
+#[test]
+fn the_rules_and_the_record_have_the_account_and_qos_from_slurmdbd() {
+    let policy = "version = 1\non_breach = 'hold'\n[[rule]]\nname = 'x'\ndeny = 'no'\n\
+                  when = 'job.account == \"lab\" && job.qos == \"normal\" && job.gpus.max > 1'";
+    let mut accounting = Accounting::new();
+    let lab = builder(ALONE).conf(&accounting.conf("@DIR@")).policy(policy).create();
+    accounting.start(&lab);
+    for entity in ["cluster sandbox", "account lab", "user bob account=lab"] {
+        lab.root().run(&format!("sacctmgr -i add {entity}")).succeeds();
+    }
+    lab.start_controller();
+    lab.start_node("n1");
+    for gpus in [1, 2] {
+        let job = submit(&lab, "bob", &format!("-w n1 --gres=gpu:{gpus}"));
+        assert_eq!(is_held(&lab, job), gpus == 2);
+        let start = record(&lab, "start", job);
+        assert_eq!([&start["account"], &start["qos"]], ["lab", "normal"]);
+        record(&lab, "end", job);
     }
 }
