@@ -11,7 +11,9 @@ const LONGEST: usize = 1024;
 pub fn help(job: &Job, instead: &Job) -> Option<String> {
     let (mut new, mut dropped) = (vec![], vec![]);
     let changes = sbatch::changes(job, instead);
-    let only_adds = changes.iter().all(|change| change.before.is_none());
+    let drops_spread = job.spread && !instead.spread;
+    dropped.extend(drops_spread.then(|| "--spread-job".to_owned()));
+    let only_adds = !drops_spread && changes.iter().all(|change| change.before.is_none());
     for change in changes {
         match change.after {
             Some(after) => new.push(after),

@@ -9,6 +9,8 @@ pub fn settle(job: &mut Job) -> Option<()> {
         settle_gpus(job, gpus);
     }
     let asked = Asked::of(job).ok()?;
+    // The two together crash some releases of slurmctld.
+    job.spread &= asked.types.iter().all(|gpus| gpus.per_job == 0 && gpus.per_task == 0);
     for gpus in asked.types.iter().filter(|gpus| gpus.per_job > 0) {
         let most = gpus.per_job / gpus.per_node.max(1);
         if job.min_nodes.is_some_and(|least| u64::from(least) > most || gpus.per_node > 0) {

@@ -45,6 +45,14 @@ pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
 /// # Safety
 /// `desc` is the request that `judged` was read from, and its strings come from Slurm's allocator.
 pub unsafe fn write_back(desc: &mut sys::job_desc_msg_t, judged: &Submission, job: &Job, changed: Fields) {
+    let has_total = || {
+        job.asks_for_gres(Field::TresPerJob)
+            || job.asks_for_gres(Field::TresPerTask)
+            || job.tasks_per_gpu.is_some()
+    };
+    if release::SPREAD_WITH_TOTAL_CRASHES && job.spread && has_total() {
+        desc.bitflags &= !(sys::SPREAD_JOB as u64);
+    }
     // SAFETY: the caller's contract.
     unsafe {
         match &judged.update {

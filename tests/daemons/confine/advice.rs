@@ -50,6 +50,7 @@ fn the_options_of_the_help_make_the_job_run() {
     });
     assert_eq!(helped, REFUSED.map(|(options, help, gpus)| (options, help.to_owned(), gpus)));
     assert_eq!(help(&lab, "--gpus=1 -C h100"), "--gpus=a100:1, without --constraint");
+    assert_eq!(help(&lab, "--gpus=h100:2 -N2 --spread-job"), "--gpus=a100:2, without --spread-job");
     assert_eq!(help(&lab, "--gpus-per-node=h100:2"), "--gpus-per-node=a100:2");
 }
 

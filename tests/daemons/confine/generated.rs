@@ -63,7 +63,7 @@ fn request(random: &mut fastrand::Rng) -> Request {
         request.remove("ntasks");
     }
     // Stock 24.11 crashes on some such jobs.
-    if RELEASE == "24.11" && request.contains_key("gpus") {
+    if RELEASE == "24.11" && (request.contains_key("gpus") || request.contains_key("gpus-per-task")) {
         request.remove("spread-job");
     }
     request

@@ -121,6 +121,8 @@ fn it_takes_least_away_and_says_so() {
     // A range still takes as many nodes as it may.
     assert_eq!(run(&lab, "bob", "--gres=gpu:2 -N1-4").lawful("").gpus, 4);
     assert_eq!(run(&lab, "bob", "--gres=gpu:2 -n4 --spread-job").lawful("").gpus, 4);
+    // Stock 24.11 crashes on these two.
+    assert_eq!(run(&lab, "bob", "--gpus=4 -n4 --spread-job").lawful("").gpus, 4);
     assert_eq!(run(&lab, "bob", "--gpus=4 -n4 --spread-job --mem=128G").lawful("").gpus, 4);
     if RELEASE >= "23.02" {
         assert_eq!(run(&lab, "bob", "--gres=gpu:1 -N1,3,6").lawful("").gpus, 3);
