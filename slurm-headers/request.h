@@ -9,6 +9,12 @@ job_desc_msg_t *copy_job_record_to_job_desc(void *job);
 /* In slurmctld: 0 if the user may learn of the job's nodes; ESLURM_JOB_PENDING if it has none yet. */
 int job_alloc_info_ptr(uint32_t uid, void *job);
 
+/* In slurmctld: one component of a heterogeneous job, or NULL. */
+void *find_het_job_record(uint32_t leader, uint32_t place);
+
+/* In clients: whether an option has its value from the environment, by its letter. */
+bool slurm_option_set_by_env(void *options, int letter);
+
 /* In clients: whether an option has been set, by its long name, and its text, which the caller frees. */
 bool slurm_option_isset(void *options, const char *name);
 char *slurm_option_get(void *options, const char *name);

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::cluster;
 use super::entry::Entry;
 use super::freshness::now;
 use super::owner::LiveOwner;
 use super::shared::Controller;
+use super::{cluster, components};
 use crate::job::Submission;
 use crate::policy::{self, Code, Decision, Mode, OnError, Outcome, Policy};
 use crate::slurm::ctld::Call;
@@ -19,14 +19,21 @@ pub const FAILED: Outcome = Outcome::Reject(Code::Access);
 pub fn decide(
     controller: &'static Controller,
     call: &Call,
-    submission: Submission,
+    mut submission: Submission,
     time: Duration,
 ) -> Box<Entry> {
     let state = cluster::current(&controller.state, call, submission.job.reservation.is_some());
     let owner = LiveOwner::new(submission.job.uid, &controller.users);
     let cluster = state.cluster.as_ref().map(|known| &known.cluster);
+    if let Some(update) = &mut submission.update {
+        update.recall_tries(&mut submission.job, cluster);
+    }
+    components::introduce(&mut submission, call, cluster);
     let mut decision = guard("a rule", || policy::decide(&state.policy, cluster, &submission, &owner))
         .unwrap_or_else(|| failure(&state.policy).unwrap_or_default());
+    if decision.outcome == Outcome::Accept {
+        components::accept(decision.rewritten.as_deref().unwrap_or(&submission.job), cluster);
+    }
     if decision.has_advice && call.names_gpus_per_node() {
         decision.advise_gpus_per_node();
     }
@@ -49,6 +56,9 @@ pub fn carry_out(call: &mut Call, submission: &Submission, decision: &Decision, 
     let must_complete = submission.update.is_some() && policy.enforces_site_rules();
     if decision.outcome == Outcome::Accept && (decision.rewritten.is_some() || must_complete) {
         call.rewrite(submission, decision.rewritten.as_deref().unwrap_or(&submission.job), decision.changed);
+    }
+    if submission.update.is_none() {
+        call.mark_new_job();
     }
     if !decision.message.is_empty() {
         call.add_message(&decision.message);

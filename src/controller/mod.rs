@@ -13,6 +13,7 @@
 
 pub mod allocation;
 mod cluster;
+mod components;
 mod counters;
 mod entry;
 mod error_latch;

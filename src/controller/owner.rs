@@ -4,9 +4,9 @@ use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use super::user_cache::UserCache;
-use crate::cluster::{Cluster, Text};
-use crate::job::{Identity, Job, Owner};
-use crate::record::decision::{DefaultQos, Facts};
+use crate::cluster::{Cluster, Partition, Text};
+use crate::job::{Identity, Job, Limits, Owner};
+use crate::record::decision::{DefaultQos, Facts, LimitsOf};
 use crate::slurm::ctld::accounts;
 
 /// Looks a fact up when it is first asked for, and keeps it: the record must hold what the rules saw.
@@ -18,6 +18,7 @@ pub struct LiveOwner {
     default_account: OnceCell<Option<Text>>,
     default_qos: RefCell<Vec<DefaultQos>>,
     dropped_accounts: RefCell<Vec<(Text, Text, bool)>>,
+    limits: RefCell<Vec<LimitsOf>>,
 }
 
 impl LiveOwner {
@@ -29,6 +30,7 @@ impl LiveOwner {
             default_account: OnceCell::new(),
             default_qos: RefCell::default(),
             dropped_accounts: RefCell::default(),
+            limits: RefCell::default(),
         }
     }
 
@@ -36,7 +38,9 @@ impl LiveOwner {
     pub fn text_len(&self) -> usize {
         let (qos, dropped) = (self.default_qos.borrow(), self.dropped_accounts.borrow());
         let qos = qos.iter().map(|known| known.account.as_ref().map_or(0, Text::len) + known.partition.len());
-        qos.chain(dropped.iter().map(|known| known.0.len() + known.1.len())).sum()
+        let limits = self.limits.borrow();
+        let limits = limits.iter().flat_map(|known| known.qos.iter().chain(&known.account)).map(Text::len);
+        qos.chain(dropped.iter().map(|known| known.0.len() + known.1.len())).chain(limits).sum()
     }
 
     /// What the rules asked for, and what another policy is likely to ask about `job`.
@@ -57,7 +61,9 @@ impl LiveOwner {
         }
         let asked = self.dropped_accounts.into_inner().into_iter();
         let lacks = asked.filter_map(|(account, partition, drops)| drops.then_some((account, partition)));
-        Facts { user, default_account, default_qos, lacks: lacks.collect() }
+        let mut limits = self.limits.into_inner();
+        limits.retain(|known| known.limits != Limits::default());
+        Facts { user, default_account, default_qos, lacks: lacks.collect(), limits }
     }
 }
 
@@ -82,6 +88,19 @@ impl Owner for LiveOwner {
                 qos: qos.clone(),
             });
             qos
+        })
+    }
+
+    fn limits(&self, qos: Option<&str>, account: Option<&str>, partition: &Partition) -> Limits {
+        if !accounts::in_use() {
+            return Limits::default();
+        }
+        let mut asked = self.limits.borrow_mut();
+        LimitsOf::find(&asked, qos, account, partition).unwrap_or_else(|| {
+            let limits = accounts::limits(self.uid, qos, account, partition);
+            let [qos, account] = [qos, account].map(|name| name.map(Text::from));
+            asked.push(LimitsOf { qos, account, partition: partition.name.clone(), limits });
+            limits
         })
     }
 

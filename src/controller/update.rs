@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::entry::{Entry, OtherTasks};
-use super::judge;
 use super::owner::LiveOwner;
 use super::shared::Controller;
+use super::{components, judge};
 use crate::job::{Submission, Update};
 use crate::policy::{Decision, Outcome};
 use crate::slurm::ctld::Call;
@@ -31,10 +31,11 @@ static REQUEST: Mutex<Request> = Mutex::new(Request { is_recorded: false, decide
 pub fn answer(controller: &'static Controller, call: &mut Call, time: Duration) -> Outcome {
     let mut request = REQUEST.lock().unwrap_or_else(PoisonError::into_inner);
     if call.begins_request() {
+        components::forget();
         *request = Request { is_recorded: false, decided: VecDeque::new() };
     }
     let privileged = controller.is_privileged(call.sender);
-    if privileged || call.fields_set().is_empty() {
+    if privileged || call.changes_nothing() {
         if !privileged && controller.state.load().policy.enforces_site_rules() {
             call.prevent_recount();
         }
@@ -104,6 +105,10 @@ fn is_alike(task: &mut Submission, other: &Submission) -> bool {
     };
     let (id, index) = (job_id(task), task.job.array.clone());
     name(task, job_id(other), &other.job.array);
+    // This follows from the rest, and is counted only for a task that is judged.
+    if let Some((own, others)) = task.update.as_mut().zip(other.update.as_ref()) {
+        own.kept_cpus = others.kept_cpus;
+    }
     let is_alike = task == other;
     name(task, id, &index);
     is_alike

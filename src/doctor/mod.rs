@@ -4,6 +4,7 @@ mod allocation;
 mod controller;
 mod directories;
 mod library;
+mod partitions;
 mod policy;
 mod report;
 mod roles;
@@ -27,6 +28,7 @@ pub fn check(slurm_conf: PathBuf) -> Result<Report, conf::Error> {
     if roles.controller || allocation::is_listed(&site) {
         let records = place::find_records(&site.path)?;
         controller::check(&site, &records, on_disk.as_ref(), &mut report);
+        partitions::check(&site, &mut report);
         directories::check_controller(&site, &records, &mut report);
     }
     if let Some(line) = &roles.node {

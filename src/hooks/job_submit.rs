@@ -58,6 +58,8 @@ unsafe fn respond(
     sender: u32,
     message: *mut *mut c_char,
 ) -> c_int {
+    // SAFETY: the caller's contract.
+    let sender = unsafe { Call::author(desc, job, sender) };
     guard("noting the sender", || {
         // SAFETY: the caller's contract.
         let mut comment = unsafe { AdminComment::new(desc, job) }?;

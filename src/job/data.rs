@@ -84,6 +84,9 @@ macro_rules! define_job {
             pub gid: u32,
             $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $member: Option<$ty>,)*
             $($(#[$about])* #[serde(skip_serializing_if = "is_default")] pub $property: $kind,)*
+            /// The most GPUs that the other components of its heterogeneous job can get.
+            #[serde(skip_serializing_if = "is_default")]
+            pub other_components_gpus: u64,
             /// The fields whose value Slurm or its client filled in, where the values alone do not show it.
             #[serde(skip_serializing_if = "Fields::is_empty")]
             pub defaulted: Fields,

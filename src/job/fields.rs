@@ -109,7 +109,7 @@ macro_rules! job_fields {
                 .read(Type::Memory, size::memory_per_gpu).code(Code::Memory)
                 .rewrite(AMOUNT, Kind::Memory).default_unless(MEMORY_OPTIONS).needs_gpus()
             };
-            /// `--time`, or else the partition's default or maximum.
+            /// `--time`, or else the first partition's default, the `MaxWall` from accounting, or the partition's own default or maximum.
             time_limit: TimeLimit(TimeLimit), at time_limit as time, option "time" => {
                 .read(Type::Time, size::time_limit).code(Code::Time).rewrite_by(AMOUNT, Kind::Time, apply::time_limit)
             };

@@ -25,7 +25,7 @@ pub use disguised_type::{DisguisedType, disguised_type};
 pub use grant::{ByType, Grant, NodeGrant, Run, UNTYPED};
 pub use licenses::licenses;
 pub use nodes_over_tasks::{TooManyNodes, too_many_nodes};
-pub use submission::{Identity, Owner, Submission};
+pub use submission::{Identity, Limits, Owner, Submission};
 pub use totals::{Asked, AskedType, MAX_TYPES, Unreadable};
 pub use tres::{Resource, TresList};
 pub use update::{GRES_FIELDS, Keeps, SideEffect, Update, UpdateHazard, UpdateHazards, side_effects};

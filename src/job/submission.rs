@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::{Field, Fields, Job, TRES_LISTS};
 use super::update::Update;
-use crate::cluster::Text;
+use crate::cluster::{Partition, Text, TimeLimit};
 
 /// A job to be judged: a new one, or a queued one as an update would leave it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,6 +44,16 @@ pub struct Identity {
     pub groups: Vec<Text>,
 }
 
+/// What a job's QOS and association change in the terms of its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    /// The time limit that they give a job that has none.
+    pub time: Option<TimeLimit>,
+    /// The QOS has the flag `PartitionMaxNodes`.
+    pub exceeds_max_nodes: bool,
+}
+
 /// What is known of a job's owner. A policy asks only for what its rules reach.
 pub trait Owner {
     /// `None` while the name service has not answered.
@@ -56,4 +66,8 @@ pub trait Owner {
     }
     /// The QOS of a job that names none.
     fn default_qos(&self, account: Option<&str>, partition: &str) -> Option<Text>;
+    /// What accounting makes of a job there. Without a `qos` or an `account`, it has the default.
+    fn limits(&self, _qos: Option<&str>, _account: Option<&str>, _partition: &Partition) -> Limits {
+        Limits::default()
+    }
 }

@@ -224,7 +224,7 @@ fn check_side_effects(policy: &Policy, inputs: Inputs, update: &Update, job: &Jo
         run.run(&mut Counts::default());
         let Decision { outcome, changed, fired, .. } = run.decision;
         let code = if let Outcome::Reject(code) = outcome { code } else { Code::Access };
-        let objects = outcome != Outcome::Accept || !changed.is_empty();
+        let objects = outcome != Outcome::Accept || (!changed.is_empty() && effect.minds_rewrites());
         objects.then(|| Finding::refusal(fired.last().map(|fired| fired.rule), code, &effect, effect.help()))
     })
 }

@@ -19,6 +19,7 @@ mod generated;
 mod golden;
 mod layouts;
 mod libslurm;
+mod limits;
 mod manual;
 mod node;
 mod nodes_over_tasks;

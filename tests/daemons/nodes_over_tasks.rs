@@ -72,13 +72,9 @@ fn the_controller_refuses_what_reaches_it() {
     let job = bob.sbatch("--hold -N2 -n1").job_id();
     assert!(lab.job_field(job, "NumNodes").unwrap().starts_with('1'));
 
-    for (options, update) in [
-        ("-n1", "NumNodes=2"),
-        ("-N2 -n2", "NumTasks=1"),
-        ("-N2", "NumTasks=1"),
-        ("-n1", "ReqNodeList=n[1-2]"),
-        ("-G4 -n2", "Gres=gpu:1"),
-    ] {
+    for (options, update) in
+        [("-n1", "NumNodes=2"), ("-N2 -n2", "NumTasks=1"), ("-N2", "NumTasks=1"), ("-G4 -n2", "Gres=gpu:1")]
+    {
         let job = bob.sbatch(&format!("--hold {options}")).job_id();
         let size =
             || ["NumNodes", "NumTasks", "ReqNodeList", "TresPerNode"].map(|field| lab.job_field(job, field));
@@ -130,4 +126,34 @@ fn a_policy_can_turn_the_refusal_into_a_warning_but_a_broken_one_cannot() {
     lab.write("gresgate.toml", "nodes_over_tasks = \"warn");
     bob.sbatch("--hold -N2 -n1").fails().says(REASON);
     bob.sbatch("--hold -N2 -n2").succeeds();
+}
+
+#[test]
+fn a_node_list_is_a_pool_where_slurm_picks_from_it() {
+    let lab = Lab::builder().nodes(NODES).slurmd(&["n1", "n2", "n3"]).start();
+    let bob = lab.user("bob");
+    let held = bob.sbatch("--hold -n1").job_id();
+    let update = bob.run(&format!("scontrol update JobId={held} ReqNodeList=n[1-2]"));
+    let pool = bob.sbatch("-N1 -n1 -w n[1-3]");
+    if RELEASE < "23.02" {
+        update.fails();
+        pool.fails().says(REASON);
+        return;
+    }
+    update.succeeds();
+    bob.run(&format!("scontrol release {held}")).succeeds();
+    for job in [held, pool.job_id()] {
+        lab.wait_job(job, "COMPLETED");
+        assert_eq!(lab.job_field(job, "NumNodes").unwrap(), "1");
+    }
+    bob.sbatch("-N2 -n1 -w n[1-3]").fails().says("2 nodes requested");
+}
+
+#[test]
+fn the_size_of_the_job_that_srun_was_started_in_does_not_count() {
+    let lab = Lab::builder().nodes(NODES).slurmd(&["n1", "n2"]).start();
+    let bob = lab.user("bob");
+    let inside = "salloc -N2 env -u SLURM_JOB_ID -u SLURM_JOBID srun";
+    bob.run(&format!("{inside} -n1 echo it ran")).succeeds().says("it ran");
+    bob.run(&format!("{inside} -N2 -n1 true")).fails().says(REASON);
 }

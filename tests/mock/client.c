@@ -11,6 +11,13 @@ static const char *value_of(const char **options, const char *name)
 	return NULL;
 }
 
+bool slurm_option_set_by_env(void *options, int letter)
+{
+	(void)options;
+	(void)letter;
+	return false;
+}
+
 bool slurm_option_isset(void *options, const char *name)
 {
 	return value_of(options, name);

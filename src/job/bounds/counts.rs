@@ -93,7 +93,7 @@ impl Estimate<'_, '_> {
         {
             return None;
         }
-        let in_memory = match job.memory.or(terms.default_memory) {
+        let in_memory = match job.memory.filter(|_| job.given(Field::Memory)).or(terms.default_memory) {
             Some(Memory::PerCpu(each @ 1..)) => capacity.memory.min / each,
             _ => u64::MAX,
         };

@@ -75,7 +75,8 @@ impl<'a> Placement<'a> {
         let demand =
             self.over_estimates(partition, |estimate| estimate.demand(node_bounds(estimate)), Demand::either);
         let otherwise = || partition.default_time.or(partition.max_time);
-        Demand { time: self.job.time_limit.or_else(|| self.inherited.time(partition, otherwise)), ..demand }
+        let time = self.job.time_limit.or_else(|| self.inherited.time(partition, otherwise));
+        Demand { time, whole_nodes: Terms::of(partition).give_whole_nodes(self.job), ..demand }
     }
 
     pub fn most_per_gpu(&self, partition: &Partition) -> PerGpu {

@@ -1,7 +1,7 @@
 //! What a partition adds to a request, and what a job brings along from its other partitions.
 
 use crate::cluster::{Cluster, Memory, Partition, TimeLimit};
-use crate::job::{Field, Job, Sharing};
+use crate::job::{Asked, Field, Job, Sharing};
 
 /// The settings of a partition that decide a job's size.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,6 +23,9 @@ pub struct Inherited {
     times: Vec<Option<TimeLimit>>,
     /// Each differs from the others.
     terms: Vec<Terms>,
+    /// A try with memory per GPU has cleared the job's default memory, or may do so. Where no such amount
+    /// holds, the job then gets all the memory of its nodes.
+    has_lost_memory: bool,
 }
 
 impl Terms {
@@ -62,19 +65,26 @@ impl Terms {
 }
 
 impl Inherited {
-    pub const NOTHING: &Self = &Self { times: Vec::new(), terms: Vec::new() };
+    pub const NOTHING: &Self = &Self { times: Vec::new(), terms: Vec::new(), has_lost_memory: false };
+
+    /// False for nearly every job, which then has [`Self::NOTHING`].
+    pub fn is_possible(job: &Job) -> bool {
+        job.partition_names().nth(1).is_some() || lacks_default_memory(job)
+    }
 
     pub fn of(job: &Job, cluster: &Cluster) -> Self {
-        let mut inherited = Self::default();
+        let mut inherited = Self { has_lost_memory: lacks_default_memory(job), ..Self::default() };
         if job.partition_names().nth(1).is_none() {
             return inherited;
         }
+        let has_gpus = Asked::of(job).is_ok_and(|asked| asked.gpus > 0);
         // Where Slurm drops or replaces a partition, it may also reorder the list.
         let is_closed = |partition: &Partition| partition.is_closed || partition.diverted_to.is_some();
         let reordered = job.partition_names().filter_map(|name| cluster.partition(name)).any(is_closed);
         for (place, partition) in job.destinations(cluster).enumerate() {
             let mut terms =
                 Terms { exclusive: partition.exclusive_lingers, max_nodes: None, ..Terms::of(partition) };
+            inherited.has_lost_memory |= has_gpus && terms.default_memory_per_gpu.take().is_some();
             if place == 0 || reordered {
                 inherited.times.push(partition.default_time);
             } else {
@@ -91,13 +101,13 @@ impl Inherited {
     pub fn with(&self, own: Terms) -> impl Iterator<Item = Terms> {
         let mixed = self.terms.iter().map(move |other| Terms {
             default_memory: other.default_memory.or(own.default_memory),
-            default_memory_per_gpu: other.default_memory_per_gpu.or(own.default_memory_per_gpu),
             default_cpus_per_gpu: other.default_cpus_per_gpu.or(own.default_cpus_per_gpu),
             max_memory_per_cpu: other.max_memory_per_cpu.or(own.max_memory_per_cpu),
             exclusive: other.exclusive || own.exclusive,
             ..own
         });
-        std::iter::once(own).chain(mixed.filter(move |terms| *terms != own))
+        let lost = self.has_lost_memory.then_some(Terms { default_memory: None, ..own });
+        std::iter::once(own).chain(mixed.chain(lost).filter(move |terms| *terms != own))
     }
 
     /// The time limit of a new job that has none. It gets `otherwise` if its first partition has no default.
@@ -110,4 +120,8 @@ impl Inherited {
         let firsts = if self.times.is_empty() { &own[..] } else { &self.times };
         firsts.iter().map(|first| first.or_else(&otherwise)).max().flatten()
     }
+}
+
+fn lacks_default_memory(job: &Job) -> bool {
+    job.memory == Some(Memory::PerNode(0)) && job.defaulted.contains(Field::Memory)
 }

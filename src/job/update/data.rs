@@ -1,5 +1,7 @@
 //! An update, beside the job that it yields.
 
+use std::ops::Not;
+
 use enumset::{EnumSet, EnumSetType};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,12 @@ pub struct Update {
     #[serde(rename = "snags", skip_serializing_if = "UpdateHazards::is_empty")]
     pub hazards: UpdateHazards,
     pub keeps: Keeps,
+    /// Slurm may have tried to place the job.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub was_tried: bool,
+    /// The CPUs that the job will get on each node, for GPUs or a partition that it had earlier.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_cpus: Option<u32>,
 }
 
 /// Parts of an update that Slurm may refuse, and that [`Job`] has no field for.

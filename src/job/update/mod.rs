@@ -2,6 +2,7 @@
 
 mod data;
 mod partial;
+mod retained_cpus;
 mod retained_gres;
 
 pub use data::{Keeps, Update, UpdateHazard, UpdateHazards};

@@ -74,6 +74,7 @@ pub struct SideEffect {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cause {
     KeptGpus,
+    KeptCpus,
     /// Slurm may stop at these words of the update.
     Stop(&'static str),
 }
@@ -88,6 +89,7 @@ pub fn side_effects(update: &Update, job: &Job, cluster: Option<&Cluster>) -> Ve
     if let Some(job) = update.with_retained(job).filter(|job| is_schedulable(job, cluster)) {
         found.push(SideEffect { job, cause: Cause::KeptGpus });
     }
+    found.extend(update.with_kept_cpus(job).map(|job| SideEffect { job, cause: Cause::KeptCpus }));
     for (first_skipped, words) in stops(update, job, changes, cluster) {
         let applied =
             ORDER.into_iter().take_while(|&field| field != first_skipped).collect::<Fields>() & changes;
@@ -191,10 +193,16 @@ fn features_exist(constraint: &str, cluster: Option<&Cluster>) -> bool {
 }
 
 impl SideEffect {
+    /// A rewrite that the job would need counts against it. One of the CPUs could never take effect, and so
+    /// would bar most updates of the GPUs.
+    pub fn minds_rewrites(&self) -> bool {
+        self.cause != Cause::KeptCpus
+    }
+
     /// What to do instead.
     pub fn help(&self) -> String {
         match self.cause {
-            Cause::KeptGpus => "cancel the job and submit it again".into(),
+            Cause::KeptGpus | Cause::KeptCpus => "cancel the job and submit it again".into(),
             Cause::Stop(words) => format!("change {words} in an update of its own"),
         }
     }
@@ -204,6 +212,9 @@ impl fmt::Display for SideEffect {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.cause {
             Cause::KeptGpus => write!(f, "Slurm would keep GPUs that the job asked for earlier"),
+            Cause::KeptCpus => {
+                write!(f, "Slurm would keep the CPUs that came with the job's earlier GPUs or partition")
+            }
             Cause::Stop(words) => write!(f, "Slurm may refuse {words} and leave this update half done"),
         }
     }

@@ -6,10 +6,9 @@
 use std::collections::HashSet;
 
 use super::data::{Keeps, Update};
+use super::retained_cpus::NOTE;
 use crate::cluster::Text;
 use crate::job::{Asked, Field, Job, Resource, TRES_LISTS, TresList};
-
-const NOTE: &str = "kept";
 
 #[derive(Clone, Debug, PartialEq)]
 struct Retained {

@@ -27,6 +27,11 @@ pub fn max<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     scope.demand(view, |demand| Value::count(demand.gpus.max))
 }
 
+pub fn max_with_components<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    let others = scope.job(view).other_components_gpus;
+    scope.demand(view, |demand| Value::count(demand.gpus.max.saturating_add(others)))
+}
+
 pub fn asked_per_node<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     Ok(Value::count(scope.asked(view)?.gpus_per_node))
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::cluster::{Cluster, Partition, Text};
 use crate::job::{
-    Asked, Demand, Field, Fields, Inherited, Job, Owner, Placement, Submission, Terms, Unreadable,
+    Asked, Demand, Field, Fields, Inherited, Job, Limits, Owner, Placement, Submission, Terms, Unreadable,
 };
 use crate::policy::value::{EvalContext, EvalError, Evaluated, Value, failure};
 
@@ -365,14 +365,35 @@ impl<'a> Scope<'a> {
             return Ok(placement);
         }
         let (job, asked) = self.placed(view)?;
-        let placement = Placement::new(job, asked, self.cluster()?);
+        let mut placement = Placement::new(job, asked, self.cluster()?);
+        let partitions = self.places(view)?.iter().filter_map(|place| place.partition);
+        for partition in partitions.filter(|partition| partition.max_nodes.is_some()) {
+            placement.exceeds_max_nodes |=
+                self.limits(view, partition)?.any(|limits| limits.exceeds_max_nodes);
+        }
         Ok(known.get_or_init(|| Box::new(placement)))
+    }
+
+    /// What accounting makes of the job in `partition`, for each of its QOS.
+    pub(super) fn limits(
+        &self,
+        view: View,
+        partition: &'a Partition,
+    ) -> Evaluated<impl Iterator<Item = Limits>> {
+        let (job, owner) = (self.job(view), self.inputs.owner);
+        let (account, list) = (self.walked(&job.account)?, self.walked(&job.qos)?);
+        // The owner keeps a copy of each question, and looks through them all.
+        let names = list.split(',').count();
+        self.context
+            .charge((names - 1).saturating_mul(names * self.places(view)?.len() + account.len()) / 8)?;
+        let given = |name: &'a str| Some(name).filter(|name| !name.is_empty());
+        Ok(list.split(',').map(move |qos| owner.limits(given(qos), given(account), partition)))
     }
 
     /// What the job takes along from its other partitions.
     pub(super) fn inherited(&self, view: View) -> Evaluated<&Inherited> {
         let (job, cluster) = (self.job(view), self.cluster()?);
-        Ok(if job.partition_names().nth(1).is_none() {
+        Ok(if !Inherited::is_possible(job) {
             Inherited::NOTHING
         } else {
             self.inherited[view as usize].get_or_init(|| Box::new(Inherited::of(job, cluster)))

@@ -96,10 +96,25 @@ pub fn all_memory<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
 }
 
 pub fn time_limit<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
-    match scope.job(view).time_limit {
-        Some(limit) => Ok(minutes(limit)),
-        None => scope.demand(view, |demand| minutes(demand.time.unwrap_or(TimeLimit::Unlimited))),
+    let limit =
+        scope.job(view).time_limit.map_or_else(|| default_time(scope, view), |limit| Ok(Some(limit)))?;
+    Ok(minutes(limit.unwrap_or(TimeLimit::Unlimited)))
+}
+
+/// Slurm takes the first partition's `DefaultTime`, or else a limit from accounting. A job that is queued
+/// without either gets its time in the partition where it starts.
+fn default_time(scope: &Scope, view: View) -> Evaluated<Option<TimeLimit>> {
+    let Some(partition) = scope.known_partition(view)? else { return Ok(None) };
+    let own = partition.default_time.or(partition.max_time).or(Some(TimeLimit::Unlimited));
+    if scope.inputs.submission.update.is_some() {
+        return Ok(own);
     }
+    let first = scope.places(view)?.first().and_then(|place| place.partition).unwrap_or(partition);
+    let mut otherwise = None;
+    for asked_in in [first, partition] {
+        otherwise = scope.limits(view, asked_in)?.map(|limits| limits.time.or(own)).fold(otherwise, Ord::max);
+    }
+    Ok(scope.inherited(view)?.time(partition, || otherwise))
 }
 
 /// `total` shared among `parts`, rounded up; 0 if there are none.

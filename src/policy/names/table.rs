@@ -54,6 +54,8 @@ fn gres() -> Vec<Name> {
             .rewrite_by(AMOUNT, Kind::Gpus, rewrite::gpus::per_job).key("gpus").default_unless(options),
         fact("job.gpus.min", gpus::min, Int, "The fewest GPUs that the job can be granted."),
         fact("job.gpus.max", gpus::max, Int, "The most GPUs that the job can be granted."),
+        fact("job.gpus.max_with_components", gpus::max_with_components, Int,
+            "`job.gpus.max`, plus that of the other components of a heterogeneous job. At submission, those are the earlier ones."),
         fact("job.gpus.per_node.asked", gpus::asked_per_node, Int, "The GPUs asked for, divided by the nodes.")
             .rewrite_by(AMOUNT, Kind::Gpus, rewrite::gpus::per_node).key("gpus_per_node").default_unless(options),
         fact("job.gpus.per_node.min", gpus::min_per_node, Int, "The fewest GPUs that the job can get on one of its nodes."),

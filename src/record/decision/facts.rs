@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Text;
-use crate::job::{Identity, Owner};
+use crate::cluster::{Partition, Text};
+use crate::job::{Identity, Limits, Owner};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +19,33 @@ pub struct Facts {
     /// Each account, with a partition, that Slurm would swap for the default account.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lacks: Vec<(Text, Text)>,
+    /// For each QOS, account and partition that a rule asked about, unless accounting changes nothing there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<LimitsOf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LimitsOf {
+    pub qos: Option<Text>,
+    pub account: Option<Text>,
+    pub partition: Text,
+    #[serde(flatten)]
+    pub limits: Limits,
+}
+
+impl LimitsOf {
+    pub fn find(
+        known: &[Self],
+        qos: Option<&str>,
+        account: Option<&str>,
+        partition: &Partition,
+    ) -> Option<Limits> {
+        let is_it = |of: &&Self| {
+            of.partition == partition.name && (of.qos.as_deref(), of.account.as_deref()) == (qos, account)
+        };
+        known.iter().find(is_it).map(|of| of.limits)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +74,10 @@ impl Owner for Facts {
             (named.or(own) != account.or(own), known.partition != partition, named != account)
         };
         self.default_qos.iter().min_by_key(distance)?.qos.clone()
+    }
+
+    fn limits(&self, qos: Option<&str>, account: Option<&str>, partition: &Partition) -> Limits {
+        LimitsOf::find(&self.limits, qos, account, partition).unwrap_or_default()
     }
 
     fn drops_account(&self, account: &str, partition: &str) -> bool {

@@ -10,7 +10,7 @@ mod writer;
 
 pub use change::ClusterChange;
 pub use clusters::{cluster_id, keep_cluster};
-pub use facts::{DefaultQos, Facts};
+pub use facts::{DefaultQos, Facts, LimitsOf};
 pub use reader::Decisions;
 pub use record::{Counted, Event, FILE, Judged, Outcome, Record};
 pub use writer::{DecisionLog, SharedCluster};

@@ -1,4 +1,4 @@
-//! Default accounts and QOS, from the associations in slurmctld's memory. Nothing here asks slurmdbd.
+//! Default accounts, QOS and time limits, from the associations in slurmctld's memory. Nothing here asks slurmdbd.
 
 use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
@@ -6,7 +6,8 @@ use std::ptr::null_mut;
 use once_cell::sync::Lazy;
 
 use super::state::variable;
-use crate::cluster::Text;
+use crate::cluster::{Partition, Text, TimeLimit};
+use crate::job::Limits;
 use crate::slurm::{sys, text};
 
 /// Slurm's `enforce` argument for "not found is no error", which also keeps its log quiet.
@@ -14,6 +15,8 @@ const LENIENT: i32 = 0;
 
 /// The bit of `AccountingStorageEnforce=associations`.
 const ENFORCES_ASSOCIATIONS: u16 = 1;
+/// That of `limits`.
+const ENFORCES_LIMITS: u16 = 2;
 
 pub fn default_account(uid: u32) -> Option<Text> {
     Tables::lock()?.default_account(uid)
@@ -22,14 +25,40 @@ pub fn default_account(uid: u32) -> Option<Text> {
 /// The QOS that Slurm gives a job that names none.
 pub fn default_qos(uid: u32, account: Option<&str>, partition: &str) -> Option<Text> {
     let tables = Tables::lock()?;
-    let named = account.and_then(|account| tables.association(uid, account, partition));
-    let association = named.or_else(|| tables.fallback(uid, partition));
-    let (mut qos, mut found) = (sys::slurmdb_qos_rec_t::default(), null_mut());
-    // SAFETY: the tables are locked, and what is found is copied before they are unlocked.
-    unsafe {
-        sys::assoc_mgr_get_default_qos_info(association.unwrap_or(null_mut()), &mut qos);
-        sys::assoc_mgr_fill_in_qos(database(), &mut qos, LENIENT, &mut found, true);
-        copy(found.as_ref()?.name)
+    let qos = tables.qos(None, tables.association_of_job(uid, account, partition))?;
+    // SAFETY: the tables are locked.
+    unsafe { copy(qos.name) }
+}
+
+/// What the QOS and the association of a job change in the terms of `partition`.
+pub fn limits(uid: u32, qos: Option<&str>, account: Option<&str>, partition: &Partition) -> Limits {
+    let Some(tables) = Tables::lock() else { return Limits::default() };
+    let association = tables.association_of_job(uid, account, &partition.name);
+    let own = tables.qos(qos, association);
+    let has = |flag: u64| own.is_some_and(|qos| u64::from(qos.flags) & flag != 0);
+    let mut in_order = [partition.qos.as_deref().and_then(|name| tables.qos(Some(name), None)), own];
+    if has(sys::QOS_FLAG_OVER_PART_QOS as u64) {
+        in_order.reverse();
+    }
+    // SAFETY: the tables are locked.
+    let association = association.and_then(|found| unsafe { found.as_ref() });
+    let records =
+        in_order.into_iter().flatten().map(|qos| (qos.max_wall_pj, qos.grp_wall, qos.max_tres_mins_pj));
+    let records = records.chain(association.map(|own| (own.max_wall_pj, own.grp_wall, own.max_tres_mins_pj)));
+    let wall =
+        records.clone().map(|(wall, ..)| wall).find(|&wall| wall < sys::NO_VAL).map(TimeLimit::Minutes);
+    // From these Slurm makes a time limit too, which depends on the job's size.
+    // SAFETY: the tables are locked.
+    let has_budget =
+        || records.clone().any(|(_, wall, minutes)| wall < sys::NO_VAL || unsafe { copy(minutes) }.is_some());
+    let mut time = wall.or_else(|| has_budget().then_some(TimeLimit::Unlimited));
+    if !has(sys::QOS_FLAG_PART_TIME_LIMIT as u64) {
+        time = time.min(partition.max_time.or(time));
+    }
+    let enforced = variable!(sys::accounting_enforce());
+    Limits {
+        time: time.filter(|_| enforced & ENFORCES_LIMITS != 0),
+        exceeds_max_nodes: has(sys::QOS_FLAG_PART_MAX_NODE as u64),
     }
 }
 
@@ -46,7 +75,7 @@ pub fn lacks(uid: u32, account: &str, partition: &str) -> bool {
 }
 
 /// Whether there is accounting, which only a new slurmctld process can change.
-fn in_use() -> bool {
+pub fn in_use() -> bool {
     // SAFETY: the function takes nothing, and only reads the configuration.
     static IN_USE: Lazy<bool> = Lazy::new(|| unsafe { sys::slurm_with_slurmdbd() });
     *IN_USE
@@ -73,6 +102,35 @@ impl Tables {
             sys::assoc_mgr_fill_in_user(database(), &mut user, LENIENT, null_mut(), true);
             copy(user.default_acct)
         }
+    }
+
+    /// The QOS of this `name`, or else the default of `association`.
+    fn qos(
+        &self,
+        name: Option<&str>,
+        association: Option<*mut sys::slurmdb_assoc_rec_t>,
+    ) -> Option<&sys::slurmdb_qos_rec_t> {
+        let (mut wanted, mut found, name) =
+            (sys::slurmdb_qos_rec_t::default(), null_mut(), name.map(text::c_string));
+        // SAFETY: the tables are locked for as long as the result lives, and Slurm only reads the name.
+        unsafe {
+            match &name {
+                Some(name) => wanted.name = name.as_ptr().cast_mut(),
+                None => sys::assoc_mgr_get_default_qos_info(association.unwrap_or(null_mut()), &mut wanted),
+            }
+            sys::assoc_mgr_fill_in_qos(database(), &mut wanted, LENIENT, &mut found, true);
+            found.as_ref()
+        }
+    }
+
+    fn association_of_job(
+        &self,
+        uid: u32,
+        account: Option<&str>,
+        partition: &str,
+    ) -> Option<*mut sys::slurmdb_assoc_rec_t> {
+        let named = account.and_then(|account| self.association(uid, account, partition));
+        named.or_else(|| self.fallback(uid, partition))
     }
 
     /// The association of the user's default account.

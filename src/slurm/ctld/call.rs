@@ -8,6 +8,7 @@ use super::layout;
 use crate::cluster::Reservation;
 use crate::job::{Fields, Job, Submission};
 use crate::slurm::query::{Nodes, Partitions};
+use crate::slurm::release::abi;
 use crate::slurm::{release, request, sys, text};
 
 /// A request that slurmctld has lent us. Its locks are held for as long as this lives.
@@ -56,6 +57,29 @@ impl Call<'_> {
         unsafe { request::names_gpus_per_node(self.desc) }
     }
 
+    /// Who stands behind a request. Slurm names root as the sender of a job from another cluster of a federation.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub unsafe fn author(desc: *const sys::job_desc_msg_t, record: *mut c_void, sender: u32) -> u32 {
+        let is_sibling =
+            |desc: &&sys::job_desc_msg_t| desc.fed_siblings_viable != 0 && abi::job_id(desc) != sys::NO_VAL;
+        // SAFETY: the caller's contract.
+        let new_job = unsafe { desc.as_ref() }.filter(|_| record.is_null() && sender == 0);
+        new_job.filter(is_sibling).map_or(sender, |desc| desc.user_id)
+    }
+
+    /// Call it when a new job's request is final.
+    pub fn mark_new_job(&mut self) {
+        request::mark_new_job(self.desc);
+    }
+
+    /// In their order, the components of the heterogeneous job that an update is for.
+    pub fn components(&self) -> Vec<Job> {
+        // SAFETY: slurmctld holds its locks.
+        unsafe { request::components(self.queued(), self.desc) }
+    }
+
     /// False if the last call was for this very update too, and so for another task or component.
     pub fn begins_request(&mut self) -> bool {
         // The mark goes where Slurm ignores it in an update. It is random, so that no sender can bring it.
@@ -69,10 +93,10 @@ impl Call<'_> {
         begins
     }
 
-    /// The fields that an update names.
-    pub fn fields_set(&mut self) -> Fields {
+    /// The update names nothing that a rule can see.
+    pub fn changes_nothing(&mut self) -> bool {
         // SAFETY: slurmctld filled in the request.
-        unsafe { request::fields_set(self.desc) }
+        unsafe { request::fields_set(self.desc) }.is_empty() && self.desc.end_time == 0
     }
 
     /// The job as an update would leave it, and whether all of it could be read.

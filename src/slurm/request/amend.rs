@@ -38,6 +38,11 @@ pub unsafe fn amend(
     // SAFETY: the caller's contract.
     unsafe { write::fields(desc, &job, fields, Absent::Cleared) };
 
+    // Slurm applies `EndTime` last, and so would undo a rule's time limit.
+    if changed.contains(Field::TimeLimit) && !update.pending {
+        desc.end_time = 0;
+    }
+
     // Newer releases repeat the CPUs of a task in its TRES.
     let written = if fields.contains(Field::CpusPerTask) { fields | Field::TresPerTask } else { fields };
     let mut undo =
@@ -88,11 +93,12 @@ fn completed(update: &Update, job: &Job, changed: Fields) -> (Fields, Job) {
     if job.tasks.is_some() && job.tasks_per_gpu.or(job.tasks_per_node).is_some() {
         fields |= Field::Tasks;
     }
-    if differing.contains(Field::Tasks) || !sent.is_disjoint(GRES_FIELDS) {
+    if differing.contains(Field::Tasks) || !sent.is_disjoint(GRES_FIELDS) || update.kept_cpus.is_some() {
         fields |= for_recount(&update.old, job);
     }
 
     let mut noted = update.with_notes(job);
+    fields.extend(update.note_kept_cpus(&mut noted));
     for field in (sent | fields) & (GRES_FIELDS - Field::CpusPerGpu - Field::MemoryPerGpu) {
         // Only the empty string makes 22.05 drop what a list asked for; `gpu:0` does not.
         if update.keeps == Keeps::OtherModels && !noted.asks_for_gres(field) {

@@ -16,7 +16,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 
 pub use options::Options;
-pub use queued::listed;
+pub use queued::{components, listed, mark_new_job};
 pub use read::names_gpus_per_node;
 
 use super::{release, sys};
@@ -86,7 +86,12 @@ pub unsafe fn fields_set(desc: &mut sys::job_desc_msg_t) -> Fields {
 /// As for [`write_back`]; `record` is the job that slurmctld passed to `job_modify`, during that call.
 pub unsafe fn update(desc: &mut sys::job_desc_msg_t, record: *mut c_void) -> (Submission, bool) {
     // SAFETY: the caller's contract.
-    let (change, (update, is_whole)) = unsafe { (change(desc), queued::read(record, desc)) };
+    let (mut change, (update, is_whole)) = unsafe { (change(desc), queued::read(record, desc)) };
+    if desc.end_time != 0 && !update.pending {
+        // SAFETY: the caller's contract.
+        change.0.time_limit = unsafe { queued::time_limit_until(record, desc.end_time) };
+        change.1 |= Field::TimeLimit;
+    }
     (updated(update, desc, change), is_whole)
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 
 use crate::cluster::Text;
 use crate::job::Job;
-use crate::slurm::{sys, text};
+use crate::slurm::{release, sys, text};
 
 /// A client's parsed options, for the length of one call of the filter.
 pub struct Options(*mut c_void);
@@ -28,9 +28,10 @@ impl Options {
         let gres = self.get(c"gres").map(|list| prefixed(&list, "gres/"));
         let per_node: Vec<_> = gpus(c"gpus-per-node").into_iter().chain(gres).collect();
         Job {
-            min_nodes: self.get(c"nodes").and_then(|range| number(range.split('-').next()?)),
-            tasks: self.get(c"ntasks").as_deref().and_then(number),
+            min_nodes: self.typed(c"nodes", b'N').and_then(|range| number(range.split('-').next()?)),
+            tasks: self.typed(c"ntasks", b'n').as_deref().and_then(number),
             required_nodes: self.hosts().map(Text::from),
+            picks_from_list: !release::TAKES_ALL_LISTED_NODES,
             tres_per_job: gpus(c"gpus").map(Into::into),
             tres_per_node: Some(per_node.join(",").into()),
             ..Job::default()
@@ -53,6 +54,12 @@ impl Options {
             libc::free(hosts.cast());
             list
         }
+    }
+
+    /// srun also takes sizes from the variables of the job that it was started in. Those are not the user's word.
+    fn typed(&self, name: &CStr, letter: u8) -> Option<String> {
+        // SAFETY: the contract of `new`.
+        self.get(name).filter(|_| !unsafe { sys::slurm_option_set_by_env(self.0, letter.into()) })
     }
 
     /// An unset option has text too, so it is asked first whether it is set.

@@ -4,10 +4,10 @@ use std::ffi::c_void;
 
 use super::copy::with_copy;
 use super::read::{self, CPUS_SET, NO_VAL};
-use crate::cluster::Text;
+use crate::cluster::{Text, TimeLimit};
 use crate::gres;
-use crate::job::{Field, Job, Update, UpdateHazard, UpdateHazards};
-use crate::slurm::release::abi;
+use crate::job::{Field, Job, Sharing, Update, UpdateHazard, UpdateHazards};
+use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text, unpack};
 
 /// The job as it stands, before `change`, and whether all of it could be read.
@@ -20,7 +20,13 @@ pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> (Update
         with_copy(record, |copy| {
             let mut old = read::job(copy);
             old.component = None;
-            let is_whole = unpack::queued_job(record, |info| complete(&mut old, info)).is_some();
+            let was_tried = unpack::queued_job(record, |info| {
+                complete(&mut old, info);
+                info.bitflags & SUBMITTED_HELD == 0
+                    || info.priority != 0
+                    || info.last_sched_eval > info.submit_time
+            });
+            let (is_whole, was_tried) = (was_tried.is_some(), was_tried != Some(false));
             mark_defaults(&mut old, copy);
             let placed = copy.task_dist & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_ARBITRARY;
             let hazards = if placed && change.min_nodes != NO_VAL {
@@ -29,7 +35,7 @@ pub unsafe fn read(record: *mut c_void, change: &sys::job_desc_msg_t) -> (Update
                 UpdateHazards::empty()
             };
             let (job_id, pending) = (abi::job_id(copy), is_pending(record));
-            (Update { job_id, old, pending, hazards, ..Update::default() }, is_whole)
+            (Update { job_id, old, pending, hazards, was_tried, ..Update::default() }, is_whole)
         })
     }
 }
@@ -55,6 +61,48 @@ pub unsafe fn describe(record: *mut c_void) -> Option<Update> {
             complete(&mut old, info);
             Update { job_id: info.job_id, old, pending, ..Update::default() }
         })
+    }
+}
+
+/// In their order, the components of the heterogeneous job that `record` is one of.
+///
+/// # Safety
+/// As for [`read`].
+pub unsafe fn components(record: *mut c_void, change: &sys::job_desc_msg_t) -> Vec<Job> {
+    // SAFETY: the caller's contract. The lock on the jobs covers every record.
+    unsafe {
+        let Some(leader) = unpack::queued_job(record, |info| info.het_job_id) else { return Vec::new() };
+        let records = (0..).map(|place| sys::find_het_job_record(leader, place));
+        records.take_while(|record| !record.is_null()).map(|record| read(record, change).0.old).collect()
+    }
+}
+
+/// The time limit that Slurm gives a running job whose `EndTime` becomes `end`.
+///
+/// # Safety
+/// As for [`read`].
+pub unsafe fn time_limit_until(record: *mut c_void, end: i64) -> Option<TimeLimit> {
+    let limit = |info: &sys::slurm_job_info_t| {
+        let minutes = i64::from(info.time_limit) + end.saturating_sub(info.end_time).saturating_add(30) / 60;
+        let finite = u32::try_from(minutes.max(0)).ok().filter(|_| info.time_limit < NO_VAL);
+        finite.filter(|&minutes| minutes < NO_VAL).map_or(TimeLimit::Unlimited, TimeLimit::Minutes)
+    };
+    // SAFETY: the caller's contract.
+    unsafe { unpack::queued_job(record, limit) }
+}
+
+// What Slurm's record does not tell is kept among the job's flags, in bits that Slurm does not use.
+
+/// Older releases show a job that they have tried under `OverSubscribe=FORCE` as one that shares its nodes,
+/// and yet give it whole ones if it asked for them.
+const ASKED_FOR_WHOLE_NODES: u64 = if release::SHARING_LINGERS { 1 << 63 } else { 0 };
+/// Slurm tries to place every other job as it arrives.
+const SUBMITTED_HELD: u64 = 1 << 62;
+
+pub fn mark_new_job(desc: &mut sys::job_desc_msg_t) {
+    desc.bitflags = desc.bitflags & !SUBMITTED_HELD | if desc.priority == 0 { SUBMITTED_HELD } else { 0 };
+    if read::SHARING.get(usize::from(desc.shared)) == Some(&Sharing::Exclusive) {
+        desc.bitflags |= ASKED_FOR_WHOLE_NODES;
     }
 }
 
@@ -100,6 +148,9 @@ fn mark_defaults(job: &mut Job, copy: &sys::job_desc_msg_t) {
     job.cpus_per_task = job.cpus_per_task.filter(|&cpus| cpus > 1 || flagged(CPUS_SET));
     job.cpus_per_node = job.cpus_per_node.filter(|&cpus| cpus > 1);
     job.nice = job.nice.filter(|&nice| nice != 0);
+    if flagged(ASKED_FOR_WHOLE_NODES) {
+        job.sharing = Some(Sharing::Exclusive);
+    }
     if flagged(abi::IMPLICIT_MAX_NODES) {
         job.max_nodes = None;
     }

@@ -37,6 +37,7 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
                 gid: desc.group_id,
                 $($fields)*
                 $($member: $form($(desc.$at),*),)*
+                other_components_gpus: 0,
                 defaulted: Fields::empty(),
             }
         };

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use gresgate::job::{Asked, Bounds, Demand, Job};
 use gresgate::record::saved::SavedCluster;
 
+use super::requests;
+use super::settings::{BATCH, jobs, random};
 use super::site::{self, Grant, REPORT};
-use super::{BATCH, jobs, random, requests};
 use crate::support::{DECISIONS, Lab, RELEASE};
 
 /// The options of a job that ran, and what it got. The options are also its name.

@@ -3,23 +3,11 @@
 //! `GRESGATE_SEED` and `GRESGATE_JOBS` choose other requests, and more of them.
 
 mod demand;
+mod layouts;
+mod limits;
 mod policy;
 mod requests;
+mod settings;
 mod site;
-
-use std::env;
-
-/// How many jobs are queued at once. Slurm schedules a long queue of odd jobs slowly.
-const BATCH: u64 = 80;
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
-fn random() -> fastrand::Rng {
-    fastrand::Rng::with_seed(setting("GRESGATE_SEED", 1))
-}
-
-fn jobs() -> u64 {
-    setting("GRESGATE_JOBS", BATCH)
-}
+mod spelling;
+mod stories;

@@ -1,7 +1,8 @@
 //! No request, and no series of updates, gets a job what the policy forbids.
 
+use super::requests;
+use super::settings::{BATCH, jobs, random};
 use super::site::{self, Grant, REPORT};
-use super::{BATCH, jobs, random, requests};
 
 const POLICY: &str = r#"
 version = 1

@@ -2,10 +2,8 @@
 
 use fastrand::Rng;
 
+use super::spelling::{Menu, pick};
 use crate::support::RELEASE;
-
-/// Up to one choice from each row. `#` stands for a small number, and `%` for GPUs of some model.
-type Menu = [(f32, &'static [&'static str])];
 
 const OPTIONS: &Menu = &[
     (
@@ -131,26 +129,11 @@ pub fn update(random: &mut Rng, so_far: &str) -> String {
 
 /// With no plugin at all, slurmctld 24.11.5 crashes as it picks nodes for `-G1 -n6 --cpus-per-gpu=2`, and
 /// for `-N1-3 --use-min-nodes -n1 --gpus-per-task=1 --spread-job` in an exclusive partition.
-fn fatal(words: &str) -> bool {
+pub fn fatal(words: &str) -> bool {
     let any = |options: &[&str]| options.iter().any(|option| words.contains(option));
     let total = any(&["--gpus=", "--ntasks-per-gpu", "TresPerJob"]);
     let by_task = any(&["--gpus-per-task", "TresPerTask"]);
     RELEASE == "24.11"
         && ((total && any(&["--cpus-per-gpu", "CpusPerTres"]))
             || ((total || by_task) && any(&["--spread-job"])))
-}
-
-fn pick(random: &mut Rng, menu: &Menu) -> String {
-    let mut picked = Vec::new();
-    for (chance, choices) in menu {
-        if random.f32() < *chance {
-            picked.push(*random.choice(*choices).unwrap());
-        }
-    }
-    let spell = |c| match c {
-        '#' => random.choice(["1", "1", "2", "2", "3", "4"]).unwrap().into(),
-        '%' => random.choice(["1", "2", "3", "4", "a100:1", "a100:2", "h100:1", "h100:2"]).unwrap().into(),
-        _ => c.to_string(),
-    };
-    picked.join(" ").chars().map(spell).collect()
 }

@@ -85,10 +85,10 @@ pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
 }
 
 /// The jobs that wait for resources although nothing runs, or for something that will never be.
-fn stuck(queue: &str) -> Vec<&str> {
+pub fn stuck(queue: &str) -> Vec<&str> {
     let rows: Vec<Vec<_>> = queue.lines().map(|line| line.splitn(3, ' ').collect()).collect();
     let idle = rows.iter().all(|row| row[1] == "PENDING");
-    let waiting = rows.iter().filter(|row| idle && !["None", "Priority"].contains(&row[2]));
+    let waiting = rows.iter().filter(|row| idle && !["None", "Priority", "Dependency"].contains(&row[2]));
     let (for_room, hopeless): (Vec<_>, Vec<_>) =
         waiting.partition(|row| row[2] == "Resources" || row[2].starts_with("Nodes"));
     hopeless.into_iter().chain(for_room.into_iter().take(1)).map(|row| row[0]).collect()

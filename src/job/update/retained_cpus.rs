@@ -1,0 +1,58 @@
+//! CPUs and memory that Slurm still grants a job after an update has taken away what they came with.
+//!
+//! When Slurm first tries to place a job, it multiplies the GPUs by their CPUs, and no update undoes that.
+//! The request keeps a note of it like those of [`super::retained_gres`]: `gres/kept:32cpus:0`.
+
+use super::data::Update;
+use crate::cluster::{Cluster, Memory};
+use crate::job::{Asked, Field, Job, Resource, TRES_LISTS, TresList};
+
+pub const NOTE: &str = "kept";
+
+impl Update {
+    /// Works out what earlier tries have left behind, for an update that yields `job`.
+    pub fn recall_tries(&mut self, job: &mut Job, cluster: Option<&Cluster>) {
+        self.count_kept_cpus(job, cluster);
+        // A try with memory per GPU clears the default memory, even where the job's record does not show it.
+        let mut partitions = cluster.into_iter().flat_map(|cluster| self.old.destinations(cluster));
+        let had_amount =
+            self.old.memory_per_gpu.is_some() || partitions.any(|old| old.default_memory_per_gpu.is_some());
+        drop(partitions);
+        let had_gpus = || Asked::of(&self.old).is_ok_and(|asked| asked.gpus > 0);
+        if self.pending && self.was_tried && had_amount && job.defaulted.contains(Field::Memory) && had_gpus()
+        {
+            (job.memory, self.old.memory) = (Some(Memory::PerNode(0)), Some(Memory::PerNode(0)));
+        }
+    }
+
+    fn count_kept_cpus(&mut self, job: &Job, cluster: Option<&Cluster>) {
+        let notes =
+            TRES_LISTS.iter().flat_map(|field| self.old.resources(field)).filter(|item| item.name == NOTE);
+        let noted = notes.filter_map(|note| note.kind.as_ref()?.strip_suffix("cpus")?.parse().ok());
+        let kept = noted.chain(self.was_tried.then(|| cpus_with_gpus(&self.old, cluster))).max();
+        self.kept_cpus = kept.filter(|&kept| self.pending && kept > cpus_with_gpus(job, cluster));
+    }
+
+    /// `job` with the CPUs that Slurm will keep, if it keeps any.
+    pub(super) fn with_kept_cpus(&self, job: &Job) -> Option<Job> {
+        let kept = self.kept_cpus.filter(|&kept| Some(kept) > job.cpus_per_node);
+        kept.map(|kept| Job { cpus_per_node: Some(kept), ..job.clone() })
+    }
+
+    /// Adds the note to the list in which `job` asks for its GPUs, and says which that is.
+    pub fn note_kept_cpus(&self, job: &mut Job) -> Option<Field> {
+        let note = Resource::new(NOTE, Some(&format!("{}cpus", self.kept_cpus?)), 0);
+        let list = Asked::of(job).ok()?.carrier.filter(|&carrier| TRES_LISTS.contains(carrier))?;
+        TresList::replace(job.tres_mut(list), |_| false, [note]);
+        Some(list)
+    }
+}
+
+/// The CPUs that come with the job's GPUs on a node.
+fn cpus_with_gpus(job: &Job, cluster: Option<&Cluster>) -> u32 {
+    let partitions = cluster.into_iter().flat_map(|cluster| job.destinations(cluster));
+    let default = partitions.filter_map(|partition| partition.default_cpus_per_gpu).max();
+    let each = job.cpus_per_gpu.map(u64::from).or(default.filter(|_| !job.given(Field::CpusPerTask)));
+    let gpus = Asked::of(job).map_or(0, |asked| asked.gpus_per_node);
+    u32::try_from(gpus.saturating_mul(each.unwrap_or(0))).unwrap_or(u32::MAX)
+}

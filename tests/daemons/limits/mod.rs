@@ -1,0 +1,8 @@
+//! Limits hold on what Slurm grants, and lawful jobs run.
+
+mod accounting;
+mod cases;
+pub mod grant;
+mod partitions;
+mod site;
+mod unseen_nodes;

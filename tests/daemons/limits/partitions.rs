@@ -1,0 +1,177 @@
+//! Settings of partitions, GRES and reservations that change what a job gets.
+
+use super::site::{GRES, await_waiting, cluster, data, grant_of, run, submit};
+use crate::support::{Lab, RELEASE};
+
+const NODES: &str = "\
+NodeName=a[1-4] Gres=gpu:a100:4 Features=a100
+NodeName=h1 Gres=gpu:h100:4
+PartitionName=DEFAULT MaxTime=2-0 DefaultTime=60
+PartitionName=gpu Nodes=a[2-4],h1 Default=YES
+PartitionName=excl Nodes=a1 OverSubscribe=EXCLUSIVE
+PartitionName=force Nodes=a[1-4] OverSubscribe=FORCE:2
+PartitionName=fat Nodes=a1 DefCpuPerGPU=32
+PartitionName=fatmem Nodes=a1 DefMemPerGPU=20000";
+
+fn start(policy: &str) -> Lab {
+    cluster(NODES).policy(policy).slurmd(&["a1", "a2", "a3", "a4", "h1"]).start()
+}
+
+fn update(lab: &Lab, job: u32, words: &str) -> crate::support::Ran {
+    lab.user("bob").run(&format!("scontrol update JobId={job} {words}"))
+}
+
+#[test]
+fn a_job_that_has_waited_under_force_still_counts_as_exclusive() {
+    let lab = start(&data("policy.toml"));
+    grant_of(&lab, submit(&lab, "root", "-p force -N4 --gres=gpu:4").job_id());
+    let [whole, part] = ["--exclusive", ""].map(|sharing| {
+        let job = submit(&lab, "bob", &format!("-p force -N1 --gres=gpu:1 {sharing}")).job_id();
+        await_waiting(&lab, job);
+        job
+    });
+    update(&lab, whole, "NumNodes=4-4").fails();
+    update(&lab, part, "NumNodes=4-4").succeeds();
+    lab.root().run("scancel --user=root").succeeds();
+    assert_eq!(grant_of(&lab, whole).all_gpus(), 4);
+    lab.root().run(&format!("scancel {whole}")).succeeds();
+    assert_eq!(grant_of(&lab, part).all_gpus(), 4);
+}
+
+#[test]
+fn whole_nodes_do_not_follow_a_job_into_another_partition() {
+    let lab = start("version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 1\npartitions = ['gpu']");
+    grant_of(&lab, submit(&lab, "root", "-p excl").job_id());
+    let sent = submit(&lab, "bob", "-p excl,gpu --gres=gpu:1");
+    if RELEASE < "23.11" {
+        sent.fails().says("could get 4 GPUs");
+    } else {
+        assert_eq!(grant_of(&lab, sent.job_id()).all_gpus(), 1);
+    }
+    assert_eq!(run(&lab, "bob", "-p gpu,force --gres=gpu:1").all_gpus(), 1);
+}
+
+#[test]
+fn amounts_per_gpu_that_outlast_an_update_count() {
+    let lab = start(&data("policy.toml"));
+    let within = |job| {
+        let grant = grant_of(&lab, job);
+        assert!(grant.partition == "gpu" && grant.share_breaches(0).is_empty(), "{grant:?}");
+        lab.root().run(&format!("scancel {job}")).succeeds();
+    };
+    for (options, refused, accepted) in [
+        ("-p fat --gres=gpu:a100:1", "Partition=gpu", "Partition=gpu Gres=gpu:a100:4"),
+        ("-p fat --gpus=a100:1", "Partition=gpu", "Partition=gpu TresPerJob=^gpu:a100:4 NumNodes=1-1"),
+        ("--gres=gpu:a100:4 --cpus-per-gpu=4", "Gres=gpu:a100:1", "Gres=gpu:a100:2"),
+    ] {
+        let job = submit(&lab, "bob", &format!("--begin=now+1hour {options}")).job_id();
+        update(&lab, job, refused).fails();
+        update(&lab, job, &accepted.replace('^', if RELEASE < "23.11" { "gres:" } else { "gres/" }))
+            .succeeds();
+        update(&lab, job, "StartTime=now").succeeds();
+        within(job);
+
+        // Slurm has not tried a job that was always held.
+        let job = submit(&lab, "bob", &format!("--hold {options}")).job_id();
+        update(&lab, job, refused).succeeds();
+        lab.user("bob").run(&format!("scontrol release {job}")).succeeds();
+        within(job);
+    }
+    let job = submit(&lab, "bob", "--begin=now+1hour -p fat --gres=gpu:a100:1").job_id();
+    update(&lab, job, "Partition=force").succeeds();
+    update(&lab, job, "Partition=gpu").fails();
+
+    // A try with memory per GPU leaves a job with no other amount, and so with all the memory of its node.
+    grant_of(&lab, submit(&lab, "root", "-p excl").job_id());
+    let job = submit(&lab, "bob", "-p fatmem --gres=gpu:a100:1").job_id();
+    await_waiting(&lab, job);
+    update(&lab, job, "Partition=gpu").fails();
+    update(&lab, job, "Partition=gpu MinMemoryNode=8000").succeeds();
+    within(job);
+    submit(&lab, "bob", "-p fatmem,gpu --gres=gpu:a100:1").fails().says("would by default get 250G");
+}
+
+#[test]
+fn a_reservation_keeps_a_job_to_its_nodes_unless_it_is_flexible() {
+    let lab = start(&data("policy.toml"));
+    for (name, nodes) in
+        [("course", "Nodes=a2"), ("any", "NodeCnt=1 Features=a100"), ("flex", "Nodes=a4 Flags=FLEX,OVERLAP")]
+    {
+        let terms = "Users=bob StartTime=now Duration=1-0 PartitionName=gpu";
+        lab.root()
+            .run(&format!("scontrol create reservation ReservationName={name} {nodes} {terms}"))
+            .succeeds();
+    }
+    for names in ["course", "any", "any,course"] {
+        assert_eq!(run(&lab, "bob", &format!("--reservation={names} --gpus=1")).gpus["a100"], 1);
+    }
+    for names in ["flex", "course,flex"] {
+        submit(&lab, "bob", &format!("--reservation={names} --gpus=1")).fails().says("could get h100");
+    }
+    let job = submit(&lab, "bob", "--hold --reservation=course --gpus=1").job_id();
+    update(&lab, job, "ReservationName=").fails();
+}
+
+#[test]
+fn a_clamp_never_makes_a_job_larger() {
+    let lab = start("version = 1\n[[rule]]\nname = 'eight'\nclamp.cpus_per_gpu.max = 8");
+    for (options, cpus) in [("-n12", 12), ("-n12 -c2", 12), ("-c12", 8), ("-n2 -c2", 4)] {
+        let grant = run(&lab, "bob", &format!("--gpus=1 {options}"));
+        assert_eq!((grant.nodes, grant.all_gpus(), grant.cpus), (1, 1, cpus), "{options}");
+    }
+}
+
+#[test]
+fn the_components_of_a_job_count_together() {
+    let lab = start("version = 1\n[[rule]]\nuse = 'max-gpus'\nper_het_job = 4");
+    submit(&lab, "bob", "--gres=gpu:2 : --gres=gpu:2 : --gres=gpu:1")
+        .fails()
+        .says("5 GPUs in its components together");
+    submit(&lab, "bob", "-N2 --gres=gpu:3").fails().says("could get 6 GPUs");
+    let job = submit(&lab, "bob", "--hold --gres=gpu:1 : --gres=gpu:1").job_id();
+    let component =
+        |place, words| lab.user("bob").run(&format!("scontrol update JobId={job}+{place} {words}"));
+    component(0, "Gres=gpu:4").fails();
+    component(1, "Gres=gpu:3").succeeds();
+    component(0, "Gres=gpu:2").fails();
+    component(1, "Gres=gpu:1").succeeds();
+    // The first takes the three, and leaves the second no room.
+    update(&lab, job, "Gres=gpu:3");
+    lab.user("bob").run(&format!("scontrol release {job}")).succeeds();
+    // The first one's id shows them both.
+    assert_eq!([job + 1, job].map(|job| grant_of(&lab, job).all_gpus()), [1, 4]);
+    // Another job starts afresh.
+    submit(&lab, "bob", "--hold --gres=gpu:2 : --gres=gpu:2").succeeds();
+}
+
+#[test]
+fn cpus_that_come_with_memory_count() {
+    let lab =
+        cluster("NodeName=a1 Gres=gpu:a100:4\nPartitionName=gpu Nodes=a1 Default=YES MaxMemPerCPU=2048");
+    let lab = lab.slurmd(&["a1"]).start();
+    for options in ["--mem=32G", "-c2 --mem-per-cpu=16G"] {
+        submit(&lab, "bob", &format!("--gres=gpu:1 {options}")).fails().says("16 CPUs");
+    }
+    assert_eq!(run(&lab, "bob", "--gres=gpu:1 --mem=16G").cpus, 8);
+}
+
+#[test]
+fn every_job_gets_whole_nodes_under_select_linear() {
+    let lab = cluster(NODES).conf("SelectType=select/linear").conf("SelectTypeParameters=CR_Memory");
+    let lab = lab.slurmd(&["a2", "a3"]).start();
+    submit(&lab, "bob", "-N2 --gres=gpu:a100:1").fails().says("could get 8 GPUs");
+    let job = submit(&lab, "bob", "--gres=gpu:a100:1 -c16").job_id();
+    let grant = grant_of(&lab, job);
+    // Slurm gives such a job the node, and yet notes none of its GPUs.
+    assert_eq!((grant.nodes, grant.cpus), (1, 32));
+}
+
+#[test]
+#[cfg_attr(not(slurm_since = "23.02"), ignore = "gres.conf takes Flags=explicit from 23.02")]
+fn explicit_gpus_do_not_come_with_a_whole_node() {
+    let gres: Vec<_> = GRES.lines().map(|line| format!("{line} Flags=explicit")).collect();
+    let lab = cluster(NODES).file("gres.conf", &gres.join("\n")).slurmd(&["a2", "a3", "h1"]).start();
+    submit(&lab, "bob", "--exclusive").fails().says("asks for no GPU");
+    assert!(run(&lab, "root", "--exclusive").gpus.is_empty());
+    assert_eq!(run(&lab, "bob", "--exclusive -N2 --gres=gpu:a100:1").all_gpus(), 2);
+}
