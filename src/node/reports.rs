@@ -111,14 +111,15 @@ impl Reports {
             let origin = Origin { slurm_conf: self.survey.slurm_conf.clone(), ..Origin::default() };
             return State::new(node, &self.survey, origin, detection, None);
         };
-        let Origin { slurm_conf, gres, nvml, .. } = saved.origin.clone();
+        let Origin { slurm_conf, gres, detects_itself, nvml, .. } = saved.origin.clone();
         let own = (slurm_conf != self.survey.slurm_conf).then(|| Survey::new(&slurm_conf).ok()).flatten();
         let survey = own.as_ref().unwrap_or(&self.survey);
         if saved.is_of_running_slurmd() && saved.has_configuration(&survey.configured(node, gres.as_deref())?)
         {
             return Ok(saved.update(node, detection));
         }
-        let origin = Origin { slurm_conf: survey.slurm_conf.clone(), gres, nvml, ..Origin::default() };
+        let origin =
+            Origin { slurm_conf: survey.slurm_conf.clone(), gres, detects_itself, nvml, ..Origin::default() };
         State::new(node, survey, origin, detection, Some(saved))
     }
 

@@ -40,6 +40,7 @@ pub fn start(arguments: &[String]) {
     let mut origin = Origin {
         slurm_conf: role.site.slurm_conf.clone(),
         gres: command_line.dynamic.then(|| dynamic_gres(&command_line)),
+        detects_itself: false,
         gpu_plugin: loaded_gpu_plugin(),
         nvml: probe.nvml.clone(),
         is_slurmd: true,
@@ -65,6 +66,7 @@ pub fn start(arguments: &[String]) {
         }
     };
     let detects_itself = add_self_detected_gres(&node, &mut origin, &detection).is_some();
+    origin.detects_itself = detects_itself;
     let outcome = role.update(true, |mut earlier| {
         earlier.iter_mut().for_each(|earlier| earlier.inventory.history.accept_models());
         let mut state = State::survey(&node, origin, detection, earlier);
@@ -120,7 +122,7 @@ fn add_self_detected_gres(node: &str, origin: &mut Origin, detection: &Detection
 fn adopt_registered_gres(role: &Role) {
     let node = &role.site.node;
     let gres = persist(|| notify::ask(Host::Slurmd, || Ok(notify::load_node(node)?.gres.to_string())), drop);
-    let counts = |gres: Option<&str>| gres_counts(gres?).ok().filter(|counts| !counts.is_empty());
+    let counts = |gres: Option<&str>| gres_counts(gres?).ok();
     let Some(state) = role.site.load_state() else { return };
     if counts(Some(&gres)).is_none_or(|registered| Some(registered) == counts(state.origin.gres.as_deref())) {
         return;

@@ -52,6 +52,8 @@ pub struct Origin {
     pub slurm_conf: PathBuf,
     /// A dynamic node's `Gres=`.
     pub gres: Option<String>,
+    /// slurmd filled in the GPUs of `gres` itself.
+    pub detects_itself: bool,
     /// The `gpu/` plugin that slurmd loaded.
     pub gpu_plugin: Option<String>,
     pub nvml: nvml::Environment,
@@ -76,8 +78,11 @@ impl State {
         detection: Detection,
         earlier: Option<Self>,
     ) -> Result<Self, Box<dyn Error>> {
-        let configured = survey.configured(node, origin.gres.as_deref())?;
+        let mut configured = survey.configured(node, origin.gres.as_deref())?;
         let configuration = digest(&configured);
+        if origin.detects_itself {
+            configured.auto_detect.get_or_insert_with(|| "full".into());
+        }
         let plugins = survey.gpu_plugins(origin.gpu_plugin.as_deref());
         let inventory = Inventory::new(configured, detection, &plugins);
         Ok(Self { configuration, ..Self::with_inventory(origin, inventory, earlier) })

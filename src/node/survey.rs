@@ -66,7 +66,8 @@ impl Survey {
     }
 }
 
-/// The `gpu/` plugin that this process has loaded. slurmd chooses it before it loads ours.
+/// The `gpu/` plugin that this process has loaded. slurmd chooses it before it loads ours, and
+/// newer releases have unloaded it again by then.
 pub(super) fn loaded_gpu_plugin() -> Option<String> {
     let maps = fs::read_to_string("/proc/self/maps").ok()?;
     maps.lines().find_map(|line| gpu_plugin_name(Path::new(&line[line.find('/')?..])))

@@ -19,7 +19,9 @@ fn one_node(gres: &str) -> String {
 /// 24.11 would refuse to start, so this gives it the same one.
 fn without_nvml_plugin(lab: &Lab) {
     let generic = gresgate::sandbox::plugin_dir().unwrap().join("gpu_generic.so");
-    std::os::unix::fs::symlink(generic, lab.path("plugins/gpu_nvml.so")).unwrap();
+    if RELEASE == "24.11" {
+        std::os::unix::fs::symlink(generic, lab.path("plugins/gpu_nvml.so")).unwrap();
+    }
 }
 
 fn wait_node_record(lab: &Lab, verdict: &str) -> Value {
@@ -103,7 +105,10 @@ fn the_card_that_slurm_granted_is_the_one_that_is_checked() {
 
 #[test]
 fn a_dynamic_node_is_checked_against_the_gpus_that_its_slurmd_fills_in() {
-    let lab = Lab::builder().conf("MaxNodeCount=8").file("gres.conf", "").start();
+    let lab = Lab::builder()
+        .conf("MaxNodeCount=8\nDebugFlags=Gres\nSlurmdDebug=verbose")
+        .file("gres.conf", "")
+        .start();
     let machine = four_cards(&lab);
     let _slurmd = Slurmd::start_inside(&lab, &machine, "d1", "-Z --conf NodeAddr=127.0.0.1");
     let registered = lab.node_field("d1", "Gres").unwrap();
@@ -115,6 +120,9 @@ fn a_dynamic_node_is_checked_against_the_gpus_that_its_slurmd_fills_in() {
     assert_eq!(wait_node_record(&lab, "ok")["configured"], wanted, "{registered}");
     assert_eq!(registered.contains("gpu:nvidia_h100_pcie:2"), RELEASE >= "26.05", "{registered}");
     assert!(!is_drained(&lab, "d1"));
+    if RELEASE >= "26.05" {
+        assert_eq!(our_order(&wait_node_record(&lab, "ok"), &lab), slurms_order(&lab, "d1"));
+    }
     machine.set_card(BUSES[2], "open=lost");
     assert_eq!(lab.root().gresgate("health d1 --json").json()["verdict"], after_loss);
 }
