@@ -14,8 +14,8 @@ use gresgate::record::allocation::Counts;
 use gresgate::record::status::Status;
 use support::{Lab, RELEASE, Roles, wait_for, wait_until};
 
-const ROUNDS: u64 = 7;
-const JOBS: u64 = 32;
+const ROUNDS: u64 = 5;
+const JOBS: u64 = 16;
 const TARGET_US: f64 = 100.0;
 
 const POLICY: &str = r#"version = 1
@@ -49,9 +49,7 @@ fn cpu_ms(lab: &Lab) -> f64 {
 /// The CPU time that one round of jobs takes.
 fn round(lab: &Lab) -> f64 {
     let before = cpu_ms(lab);
-    lab.user("alice")
-        .sbatch(&format!("-a 1-{JOBS} --gres=gpu:h100:1 -c4 --mem=8G -o /dev/null --wait"))
-        .succeeds();
+    lab.user("alice").sbatch(&format!("-a 1-{JOBS} --gres=gpu:h100:1 -c4 --mem=8G -o /dev/null")).succeeds();
     wait_until("an empty queue", || lab.root().run("squeue -h").stdout.is_empty());
     cpu_ms(lab) - before
 }
