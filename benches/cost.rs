@@ -71,9 +71,9 @@ fn main() {
                 misses += usize::from(ours.millis > bound);
                 print!(" {:>9.1}{}", ours.millis, if ours.millis > bound { " OVER" } else { "" });
                 // A refusal spares Slurm its own work, so it is told.
-                print!("{}", if alone.is_taken && !ours.is_taken { " refused" } else { "" });
+                print!("{}", if alone.error.is_none() && ours.error.is_some() { " refused" } else { "" });
             }
-            println!("{}", if alone.is_taken { "" } else { "  (Slurm refuses it)" });
+            println!("{}", alone.error.as_ref().map(|error| format!("  ({error})")).unwrap_or_default());
         }
     }
     assert_eq!(misses, 0, "so many figures are over their bound");
@@ -81,7 +81,9 @@ fn main() {
 
 /// Without `confine`, there is no plugin at all.
 fn start(size: usize, confine: Option<bool>) -> Lab {
-    let mut nodes = String::new();
+    // Only this one has a slurmd, and so can start a job.
+    let mut nodes = String::from("NodeName=live CPUs=16 RealMemory=64000 Gres=gpu:a100:4\n");
+    nodes += "PartitionName=live Nodes=live MaxTime=2-0\n";
     for at in 1..=size {
         let (memory, gpu_type, rack) = (500_000 + at, ["a100", "h100"][at / 7 % 2], at % 50);
         let hardware = format!("CPUs=64 RealMemory={memory} Gres=gpu:{gpu_type}:4");
@@ -94,11 +96,9 @@ fn start(size: usize, confine: Option<bool>) -> Lab {
     let licenses = list(0..100, ",", |at| format!("l{at}:9"));
     let lab = Lab::builder()
         .conf("MaxJobCount=100000\nMaxArraySize=10002\nMessageTimeout=100\nSlurmdTimeout=0")
-        .conf(&format!(
-            "SchedulerType=sched/builtin\nSchedulerParameters=sched_interval=-1\nLicenses={licenses}"
-        ))
+        .conf(&format!("SchedulerParameters=bf_interval=-1\nLicenses={licenses}"))
         .nodes(&nodes)
-        .file("gres.conf", "# no slurmd runs")
+        .file("gres.conf", "NodeName=live Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]")
         .roles(if confine.is_some() {
             Roles { filter: false, node: false, ..Roles::ALL }
         } else {
@@ -119,7 +119,8 @@ fn list(numbers: impl Iterator<Item = usize>, between: &str, item: impl Fn(usize
 struct Row {
     name: &'static str,
     millis: f64,
-    is_taken: bool,
+    /// The last line that a failing command printed.
+    error: Option<String>,
 }
 
 fn measure(lab: &Lab, size: usize) -> Vec<Row> {
@@ -202,11 +203,8 @@ fn measure(lab: &Lab, size: usize) -> Vec<Row> {
             }
         }));
     }
-    for (name, nodes) in [("start a job on one node", 1), ("start a job on 100 nodes", 100)] {
-        rows.push(repeated(lab, name, |_| {
-            || alice.run(&format!("salloc --no-shell -I -N{nodes} --gres=gpu:4"))
-        }));
-    }
+    lab.start_node("live");
+    rows.push(repeated(lab, "start a job", |_| || alice.run("salloc --no-shell -I20 -p live -G1 --mem=1G")));
     rows
 }
 
@@ -223,8 +221,9 @@ fn repeated<F: FnOnce() -> Ran>(lab: &Lab, name: &'static str, prepare: impl Fn(
 /// Counts all of slurmctld's threads, until they are quiet again. So it includes the writing of records.
 fn once(lab: &Lab, name: &'static str, request: impl FnOnce() -> Ran) -> Row {
     let before = cpu_once_quiet(lab);
-    let is_taken = request().ok();
-    Row { name, millis: (cpu_once_quiet(lab) - before).as_secs_f64() * 1000.0, is_taken }
+    let ran = request();
+    let error = (!ran.ok()).then(|| ran.stderr.lines().last().unwrap_or_default().chars().take(90).collect());
+    Row { name, millis: (cpu_once_quiet(lab) - before).as_secs_f64() * 1000.0, error }
 }
 
 fn cpu_once_quiet(lab: &Lab) -> Duration {

@@ -46,36 +46,36 @@ fn each_change_to_partitions_counts_for_the_very_next_job() {
 fn a_node_that_comes_or_goes_costs_the_log_little() {
     let lab = unlike_nodes(500)
         .conf("MaxNodeCount=600")
-        .policy(&TELLS.replace("job.gpus.max", "partition.gpus_per_node"))
+        .policy(&TELLS.replace("job.gpus.max", "partition.cpus_per_node"))
         .start();
     change(&lab, "create PartitionName=all Nodes=ALL");
-    // How long the record is of the first job that sees so many GPUs on a node.
-    let bytes_to_see = |gpus: u32| {
-        let (expected, earlier) = (format!("sees all:{gpus}."), lab.records(DECISIONS).len());
+    // How long the record is of the first job that sees so many CPUs on a node.
+    let bytes_to_see = |cpus: u32| {
+        let (expected, earlier) = (format!("sees all:{cpus}."), lab.records(DECISIONS).len());
         wait_until("the change", || sees(&lab, "-p all", &expected));
         let first =
             || lab.read(DECISIONS).lines().skip(earlier).find(|line| line.contains(&expected)).map(str::len);
         wait_until("its record", || first().is_some());
         first().unwrap()
     };
-    let small = |gpus| {
-        let bytes = bytes_to_see(gpus);
+    let small = |cpus| {
+        let bytes = bytes_to_see(cpus);
         assert!(bytes < 2000, "{bytes} bytes");
     };
-    assert!(bytes_to_see(4) > 30_000);
-    change(&lab, "create NodeName=new CPUs=16 Gres=gpu:8 State=CLOUD");
-    small(8);
+    assert!(bytes_to_see(16) > 30_000);
+    change(&lab, "create NodeName=new CPUs=32 State=CLOUD");
+    small(32);
     change(&lab, "delete NodeName=new");
-    small(4);
+    small(16);
 
     // A new process goes on where the last one ended.
     lab.stop_controller();
     lab.write(
         "nodes.conf",
-        &(lab.read("nodes.conf").replace("gpu:3", "gpu:7") + "\nPartitionName=all Nodes=ALL\n"),
+        &(lab.read("nodes.conf").replace("few CPUs=16", "few CPUs=24") + "\nPartitionName=all Nodes=ALL\n"),
     );
     lab.start_controller();
-    small(7);
+    small(24);
 
     lab.stop_controller();
     fs::remove_dir_all(lab.path("log/gresgate/clusters")).unwrap();
