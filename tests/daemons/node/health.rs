@@ -128,7 +128,11 @@ fn a_failing_driver_does_not_clear_a_sick_card() {
 
 #[test]
 fn an_admins_reason_stays_however_the_node_was_taken_out() {
-    let lab = Lab::builder().plugstack("log_dir=@DIR@/log on_unhealthy=drain publish=extra").start();
+    // A resume makes the node register again, which must not bring it up behind the test's back.
+    let lab = Lab::builder()
+        .conf("ReturnToService=0")
+        .plugstack("log_dir=@DIR@/log on_unhealthy=drain publish=extra")
+        .start();
     let machine = four_cards(&lab);
     let _slurmd = Slurmd::start(&lab, &machine);
     machine.set_card(BUSES[0], "ecc=1");
