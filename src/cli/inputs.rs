@@ -49,12 +49,6 @@ pub fn read_site(named: Option<&Path>) -> Result<Conf> {
     if site.partitions().next().is_none() {
         return Err(format!("{} has no PartitionName line", path.display()).into());
     }
-    if site.get("MaxNodeCount").is_some() {
-        output::note(format_args!(
-            "{} allows dynamic nodes, which are not known here: the controller may decide otherwise",
-            path.display()
-        ));
-    }
     Ok(site)
 }
 

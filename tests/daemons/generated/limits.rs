@@ -76,7 +76,8 @@ fn limits_hold_and_lawful_jobs_run() {
             tally.ran_confined += usize::from(confined.grant.is_some());
             for (policy, outcome) in [(Policy::Plain, &plain), (Policy::Confine, &confined)] {
                 let Some(grant) = &outcome.grant else { continue };
-                let (mut broken, shares) = limits_broken(story, grant, &layout);
+                let (mut broken, shares) =
+                    (grant.gpu_breaches(story.user), share_breaches(story, grant, &layout));
                 if policy == Policy::Plain && grant.nodes > outcome.asked_nodes {
                     tally.spread_past_a_share += usize::from(!shares.is_empty());
                 } else {
@@ -92,7 +93,7 @@ fn limits_hold_and_lawful_jobs_run() {
             let unjudged = if plain.grant.is_some() { plain } else { stock.next().unwrap() };
             // Of a job that was updated, stock Slurm has not shown whether the first request was lawful.
             let counts = story.updates.is_empty() || confined.was_queued;
-            if let Some(grant) = unjudged.grant.filter(|grant| counts && is_lawful(story, grant, &layout)) {
+            if let Some(grant) = unjudged.grant.filter(|grant| counts && is_lawful(story, grant)) {
                 tally.lawful_in_stock += 1;
                 if confined.grant.is_none() {
                     missed.push(format!("MISSED {story}\n  {grant:?}\n  {}", confined.said));
@@ -113,20 +114,24 @@ fn limits_hold_and_lawful_jobs_run() {
     );
 }
 
-fn is_lawful(story: &Story, grant: &Grant, layout: &Layout) -> bool {
+fn is_lawful(story: &Story, grant: &Grant) -> bool {
     // Such a job asks for two days, and gets less only by chance.
-    let was_cut_short =
-        story.to_string().contains("--time-min") && (grant.gpus.contains_key("h100") || grant.has_shares);
-    !was_cut_short && limits_broken(story, grant, layout) == (vec![], vec![])
+    let was_cut_short = story.has("--time-min") && (grant.gpus.contains_key("h100") || grant.has_shares);
+    let is_fair = story.has("--exclusive ") || grant.share_breaches().is_empty();
+    !was_cut_short && is_fair && grant.gpu_breaches(story.user).is_empty()
 }
 
-/// Those on GPUs, and those per GPU.
-fn limits_broken(story: &Story, grant: &Grant, layout: &Layout) -> (Vec<&'static str>, Vec<&'static str>) {
-    // Neither whole nodes nor the CPUs that Slurm adds for binding are held to a limit per GPU.
-    let words = story.to_string().replace("--exclusive=", "");
-    let is_exempt = words.contains("excl") || words.contains("enforce-binding");
-    let shares = if is_exempt { vec![] } else { grant.share_breaches(grant.nodes * (layout.threads - 1)) };
-    (grant.gpu_breaches(story.user), shares)
+/// The limits per GPU that a job exceeds, without what docs/requests.md leaves out of them.
+fn share_breaches(story: &Story, grant: &Grant, layout: &Layout) -> Vec<&'static str> {
+    if story.to_string().replace("--exclusive=", "").contains("excl") {
+        return vec![];
+    }
+    // Slurm rounds up to whole cores, and adds any number of CPUs for binding.
+    let spare = if story.has("enforce-binding") { grant.cpus } else { grant.nodes * (layout.threads - 1) };
+    let cpus = grant.cpus.saturating_sub(spare).max(1);
+    let is_per_cpu = story.has("MinMemoryCPU") || !(story.has("--mem=") || story.has("--mem-per-gpu"));
+    let memory = if is_per_cpu { grant.memory * cpus / grant.cpus } else { grant.memory };
+    Grant { cpus, memory, ..grant.clone() }.share_breaches()
 }
 
 fn run(lab: &Lab, policy: Policy, stories: &[&Story], mut load: Rng) -> Vec<Outcome> {
@@ -194,6 +199,10 @@ fn drain(lab: &Lab, mut blockers: Vec<String>) {
             let is_still = queue == before && rows.iter().all(|row| row[1] == "PENDING");
             let ended = match (is_still, blockers.is_empty()) {
                 (true, false) => std::mem::take(&mut blockers),
+                // Slurm gives some such jobs no reason.
+                (true, true) if since.elapsed() > 4 * PATIENCE => {
+                    rows.iter().take(1).map(|row| row[0].into()).collect()
+                }
                 (true, true) if since.elapsed() > PATIENCE => {
                     stuck(&queue).into_iter().map(String::from).collect()
                 }

@@ -134,6 +134,10 @@ impl Story {
         }
     }
 
+    pub fn has(&self, words: &str) -> bool {
+        format!("{self} ").contains(words)
+    }
+
     /// The job, if one was queued, and what the clients said.
     pub fn send(&self, lab: &Lab, more: &str) -> (Option<u32>, String) {
         let user = lab.user(self.user);

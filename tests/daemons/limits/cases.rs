@@ -78,7 +78,7 @@ fn run(lab: &Lab, case: &Case) -> Result<(), String> {
     };
     let mut breaches = grant.gpu_breaches(name);
     if !case.sbatch.contains("--exclusive") {
-        breaches.extend(grant.share_breaches(0));
+        breaches.extend(grant.share_breaches());
     }
     let is_right = breaches.is_empty() && case.gpus.is_none_or(|gpus| gpus == grant.all_gpus());
     if is_right { Ok(()) } else { Err(format!("{breaches:?}: {grant:?}")) }

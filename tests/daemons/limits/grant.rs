@@ -7,7 +7,7 @@ use gresgate::hostlist::HostList;
 
 use crate::support::Ran;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Grant {
     pub partition: String,
     pub nodes: u64,
@@ -67,13 +67,13 @@ impl Grant {
         ])
     }
 
-    /// The limits per GPU that it exceeds, where Slurm may have rounded its CPUs up by `spare_cpus`.
-    pub fn share_breaches(&self, spare_cpus: u64) -> Vec<&'static str> {
-        let (gpus, cpus) = (self.all_gpus(), self.cpus.saturating_sub(spare_cpus).max(1));
+    /// The limits per GPU that it exceeds.
+    pub fn share_breaches(&self) -> Vec<&'static str> {
+        let gpus = self.all_gpus();
         let is_limited = self.partition == "gpu" && gpus > 0;
         broken([
-            ("more than 8 CPUs per GPU", is_limited && cpus > 8 * gpus),
-            ("more than 32G per GPU", is_limited && self.memory * cpus / self.cpus > 32_768 * gpus),
+            ("more than 8 CPUs per GPU", is_limited && self.cpus > 8 * gpus),
+            ("more than 32G per GPU", is_limited && self.memory > 32_768 * gpus),
         ])
     }
 }

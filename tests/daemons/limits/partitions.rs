@@ -56,7 +56,7 @@ fn amounts_per_gpu_that_outlast_an_update_count() {
     let lab = start(&data("policy.toml"));
     let within = |job| {
         let grant = grant_of(&lab, job);
-        assert!(grant.partition == "gpu" && grant.share_breaches(0).is_empty(), "{grant:?}");
+        assert!(grant.partition == "gpu" && grant.share_breaches().is_empty(), "{grant:?}");
         lab.root().run(&format!("scancel {job}")).succeeds();
     };
     for (options, refused, accepted) in [

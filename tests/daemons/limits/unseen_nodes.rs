@@ -66,13 +66,3 @@ fn without_known_nodes_only_a_job_that_cannot_exceed_a_limit_passes() {
     // Only a node that is yet to come could take this one.
     submit(&lab, "bob", "--hold --gpus=4 --gres=gpu:4 --mincpus=4 -x a1").fails().says("fits no known node");
 }
-
-#[test]
-fn the_command_says_that_it_does_not_know_dynamic_nodes() {
-    let lab =
-        all_dynamic(&format!("{}\n[[test]]\nsbatch = '--gpus=1'\nexpect = 'reject'", data("policy.toml")));
-    const WARNING: &str = "allows dynamic nodes, which are not known here";
-    lab.root().gresgate("init -").says(WARNING);
-    lab.root().gresgate("explain --user bob -- --gpus=1").says(WARNING).says("could get h100");
-    lab.root().gresgate("test").says(WARNING);
-}
