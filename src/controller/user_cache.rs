@@ -1,6 +1,6 @@
 //! Users' names and groups. Only worker threads ask the name service, since it can hang.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -36,9 +36,9 @@ pub struct UserCache {
 #[derive(Default)]
 struct Cache {
     /// Each user, and when the name service was last asked about them.
-    known: HashMap<u32, (Arc<Identity>, Instant)>,
+    known: BTreeMap<u32, (Arc<Identity>, Instant)>,
     /// When each lookup that is under way began.
-    asked: HashMap<u32, Instant>,
+    asked: BTreeMap<u32, Instant>,
 }
 
 type Answer = nix::Result<Option<Identity>>;
@@ -72,6 +72,9 @@ impl UserCache {
     pub fn identity(&self, uid: u32) -> Option<Arc<Identity>> {
         let now = Instant::now();
         let mut cache = self.lock();
+        if let Some((identity, _)) = cache.known.get(&uid).filter(|&&(_, learnt)| now - learnt <= FRESH) {
+            return Some(Arc::clone(identity));
+        }
         self.ask_if_due(&mut cache, uid, now);
         if cache.age(uid, now) > STALE
             && let Some(&began) = cache.asked.get(&uid)

@@ -101,7 +101,7 @@ pub fn group<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
 }
 
 pub fn groups<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
-    Value::list(scope.context, identity(scope)?.groups.iter().map(|group| Value::Text(group)))
+    Ok(Value::Names(&identity(scope)?.groups))
 }
 
 pub fn default_account<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use super::constant::{Constant, Table};
 use super::context::{EvalContext, Evaluated};
 use super::types::{TEXT, Type};
-use crate::cluster::{Partition, Shape, units};
+use crate::cluster::{Partition, Shape, Text, units};
 
 /// A value, borrowed from the policy, the job, the cluster or a [`EvalContext`].
 ///
@@ -21,6 +21,7 @@ pub enum Value<'a> {
     Text(&'a str),
     List(&'a [Value<'a>]),
     FixedList(&'a [Constant]),
+    Names(&'a [Text]),
     Map(&'a [(&'a str, Value<'a>)]),
     FixedMap(&'a Table),
     Partition(&'a Partition),
@@ -57,6 +58,7 @@ impl<'a> Value<'a> {
         let count = match self {
             Self::List(items) => items.len(),
             Self::FixedList(items) => items.len(),
+            Self::Names(names) => names.len(),
             Self::Map(entries) => entries.len(),
             Self::FixedMap(table) => table.entries.len(),
             _ => 0,
@@ -68,6 +70,7 @@ impl<'a> Value<'a> {
         match self {
             Self::List(items) => items.get(at).copied(),
             Self::FixedList(items) => items.get(at).map(Constant::value),
+            Self::Names(names) => names.get(at).map(|name| Self::Text(name)),
             Self::Map(entries) => entries.get(at).map(|entry| Self::Text(entry.0)),
             Self::FixedMap(table) => table.entries.get(at).map(|entry| Self::Text(&entry.0)),
             _ => None,
@@ -101,7 +104,7 @@ impl<'a> Value<'a> {
             (Self::Partition(a), Self::Partition(b)) => Ok(a.name == b.name),
             (Self::Shape(a), Self::Shape(b)) => Ok(std::ptr::eq(a, b)),
             _ if self.items().len() != other.items().len() => Ok(false),
-            (Self::List(_) | Self::FixedList(_), _) => {
+            (Self::List(_) | Self::FixedList(_) | Self::Names(_), _) => {
                 all_equal(self.items().zip(other.items()).map(Some), context)
             }
             (Self::Map(_) | Self::FixedMap(_), _) => all_equal(self.items().map(pair), context),
