@@ -18,6 +18,12 @@ pub fn settle(job: &mut Job) -> Option<()> {
         }
     }
     let asked = Asked::of(job).ok()?;
+    // Beside a node count, clients work out a task count of their own from these options, unless it is stated.
+    let has_both = asked.types.iter().any(|gpus| gpus.per_job > 0 && gpus.per_task > 0);
+    let has_ratio = job.tasks_per_node.or(job.tasks_per_gpu).is_some();
+    if job.min_nodes.is_some() && !has_ratio && (has_both || job.sockets_per_node.is_some()) {
+        job.rewrite(Field::Tasks, |job| job.tasks = u32::try_from(asked.tasks).ok());
+    }
     let tasks = match (asked.types.first(), job.tasks_per_gpu.map(u64::from)) {
         _ if !job.given(Field::Tasks) => return Some(()),
         (Some(gpus), _) if gpus.per_job > 0 && gpus.per_task > 0 => gpus.per_job / gpus.per_task,
