@@ -6,9 +6,6 @@ use std::collections::BTreeSet;
 
 use self::imports::{Crate, SOURCE};
 
-/// Files that still break one of the other rules. This list only shrinks.
-const KNOWN_BREACHES: &[&str] = &[];
-
 #[test]
 fn no_files_import_each_other_in_a_circle() {
     let circles = SOURCE.files().filter_map(|file| SOURCE.circle(file));
@@ -19,7 +16,7 @@ fn no_files_import_each_other_in_a_circle() {
 fn a_module_imports_only_those_listed_before_it_in_lib_rs() {
     let rank = |file| SOURCE.top_modules().iter().position(|module| module == top_module(file));
     let backwards = SOURCE.imports().filter(|&(from, to)| from != "lib.rs" && rank(to) > rank(from));
-    assert_no_breach(
+    assert_none(
         "these imports go against the order of lib.rs",
         backwards.map(|(from, to)| format!("{from} -> {to}")),
     );
@@ -30,19 +27,19 @@ fn slurm_knows_nothing_of_policies_records_or_devices() {
     let foreign = SOURCE.imports().filter(|(from, to)| {
         top_module(from) == "slurm" && ["policy", "record", "devices"].contains(&top_module(to))
     });
-    assert_no_breach("slurm/ may not import these", foreign.map(|(from, to)| format!("{from} -> {to}")));
+    assert_none("slurm/ may not import these", foreign.map(|(from, to)| format!("{from} -> {to}")));
 }
 
 #[test]
 fn only_the_table_of_releases_asks_which_release_this_is() {
     let asking = SOURCE.files_with("slurm_since").filter(|file| !file.starts_with("slurm/release/"));
     assert!(SOURCE.files_with("slurm_since").count() > 0);
-    assert_no_breach("move this to slurm/release/", asking.map(String::from));
+    assert_none("move this to slurm/release/", asking.map(String::from));
 }
 
 #[test]
 fn a_function_that_trusts_a_raw_pointer_is_unsafe() {
-    assert_no_breach("these must be unsafe", SOURCE.safe_functions_with_pointers());
+    assert_none("these must be unsafe", SOURCE.safe_functions_with_pointers());
 }
 
 #[test]
@@ -74,14 +71,6 @@ fn a_circle_is_found_however_it_is_spelt() {
 
 fn top_module(file: &str) -> &str {
     file.split(['/', '.']).next().unwrap()
-}
-
-#[track_caller]
-fn assert_no_breach(what: &str, found: impl IntoIterator<Item = String>) {
-    assert_none(
-        what,
-        found.into_iter().filter(|line| !KNOWN_BREACHES.iter().any(|file| line.starts_with(file))),
-    );
 }
 
 #[track_caller]

@@ -62,6 +62,10 @@ impl<'a> Nodes<'a> {
         let mut required = NodeSet::default();
         if let Some(list) = &job.required_nodes {
             let named = Some(index.named(list)).filter(|named| named.is_complete)?;
+            // `--contiguous` fills the gaps in a list, with nodes that cannot be told from here.
+            if job.contiguous && named.most > 1 && list.contains(',') {
+                return None;
+            }
             // Of a list that is longer than the job can use, Slurm picks some.
             if job.picks_from_list && job.min_nodes.is_some_and(|least| named.most > least.into()) {
                 usable &= &named.nodes;

@@ -10,7 +10,7 @@ use nix::unistd::{Uid, User};
 use super::Lab;
 
 /// Unless told otherwise: n1 and n2 with `gpu:a100:2,gpu:h100:2` on `dev/nvidia[0-3]`, the partition
-/// `gpu`, all three roles, no policy, and no slurmd.
+/// `gpu`, all four roles, no policy, and no slurmd.
 pub struct Builder {
     spec: Spec,
     slurmd: Vec<String>,
