@@ -43,6 +43,13 @@ int assoc_mgr_fill_in_qos(void *db, slurmdb_qos_rec_t *wanted, int enforce, slur
 			  bool locked);
 void assoc_mgr_get_default_qos_info(slurmdb_assoc_rec_t *association, slurmdb_qos_rec_t *wanted);
 
+/* Adds a user's associations to a list. */
+int assoc_mgr_get_user_assocs(void *db, slurmdb_assoc_rec_t *wanted, int enforce, void *list);
+
+/* The names of the TRES, in the order of the arrays of limits. */
+extern char **assoc_mgr_tres_name_array;
+extern uint32_t g_tres_count;
+
 /* The bodies of the answers about those three. Buffers and envelopes stay opaque. */
 
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)

@@ -6,6 +6,9 @@ void slurm_free_job_desc_msg(job_desc_msg_t *request);
 /* In slurmctld: a request that would queue the job again. */
 job_desc_msg_t *copy_job_record_to_job_desc(void *job);
 
+/* Takes the next byte of a buffer. Not 0 at its end. */
+int slurm_unpack8(uint8_t *byte, void *buffer);
+
 /* In slurmctld: 0 if the user may learn of the job's nodes; ESLURM_JOB_PENDING if it has none yet. */
 int job_alloc_info_ptr(uint32_t uid, void *job);
 

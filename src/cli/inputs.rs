@@ -2,15 +2,19 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::outcome::Result;
 use super::output;
+use crate::cluster::Partition;
 use crate::conf::Conf;
 use crate::policy::{Diagnostics, Policy, Settings};
+use crate::record::decision;
+use crate::record::log::with_rotated;
 use crate::record::place::{self, POLICY};
 use crate::record::policy_files::PolicyFiles;
-use crate::sandbox::Spec;
 use crate::sandbox::capture::Capture;
+use crate::sandbox::{self, Spec};
 use crate::slurm::query::{self, Nodes, find_slurm_conf, slurm_conf_path};
 
 /// The policy that is named, or else the one beside slurm.conf.
@@ -53,17 +57,40 @@ pub fn read_site(named: Option<&Path>) -> Result<Conf> {
 }
 
 /// A throwaway controller like the one of `site`, which was read from `named` or else from slurm.conf.
-///
-/// Dynamic nodes are in no file, so the site's own controller is asked for them.
 pub fn capture(
     site: &Conf,
     named: Option<&Path>,
     settings: &Settings,
     work_dir: Option<PathBuf>,
 ) -> Result<Capture> {
+    capture_as(spec_like(site, named), site, settings, work_dir)
+}
+
+/// The same for a `spec` that [`spec_like`] has given.
+pub fn capture_as(
+    spec: Spec,
+    site: &Conf,
+    settings: &Settings,
+    work_dir: Option<PathBuf>,
+) -> Result<Capture> {
+    let mut capture = Capture::start(spec, settings, work_dir)?;
+    sandbox::restore_access(Rc::make_mut(&mut capture.cluster), site);
+    let has_no_nodes =
+        |partition: &&Partition| partition.shapes.is_empty() && site.get("MaxNodeCount").is_some();
+    for partition in capture.cluster.partitions.iter().filter(has_no_nodes) {
+        output::note(format_args!(
+            "warning: no node of partition {} is known, so slurmctld may judge its jobs otherwise once it has some",
+            partition.name
+        ));
+    }
+    Ok(capture)
+}
+
+/// Dynamic nodes are in no file, so the site's own controller is asked for them.
+pub fn spec_like(site: &Conf, named: Option<&Path>) -> Spec {
     let mut spec = Spec::like(site);
     if site.get("MaxNodeCount").is_none() {
-        return Ok(Capture::start(spec, settings, work_dir)?);
+        return spec;
     }
     let is_live =
         named.is_none_or(|named| named.canonicalize().ok() == find_slurm_conf().canonicalize().ok());
@@ -72,14 +99,7 @@ pub fn capture(
         Some(Err(error)) => output::note(format_args!("warning: dynamic nodes are left out: {error}")),
         None => output::note("warning: dynamic nodes are left out, since this is not the slurm.conf in use"),
     }
-    let capture = Capture::start(spec, settings, work_dir)?;
-    for partition in capture.cluster.partitions.iter().filter(|partition| partition.shapes.is_empty()) {
-        output::note(format_args!(
-            "warning: no node of partition {} is known, so slurmctld may judge its jobs otherwise once it has some",
-            partition.name
-        ));
-    }
-    Ok(capture)
+    spec
 }
 
 /// The configuration that the policy at `path` names for its tests. A policy that was copied to a
@@ -101,6 +121,15 @@ pub fn has_site() -> bool {
 pub fn records(named: Option<&Path>, slurm_conf: Option<&Path>) -> Result<PathBuf> {
     let slurm_conf = slurm_conf.map_or_else(find_slurm_conf, Path::to_owned);
     Ok(named.map_or_else(|| place::find_records(&slurm_conf), |directory| Ok(directory.to_owned()))?)
+}
+
+/// The files of decisions that `named` stands for, or else the controller's.
+pub fn decision_logs(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let all_in = |directory: &PathBuf| with_rotated(&directory.join(decision::FILE));
+    if named.is_empty() {
+        return Ok(all_in(&records(None, None)?));
+    }
+    Ok(named.iter().flat_map(|log| if log.is_dir() { all_in(log) } else { vec![log.clone()] }).collect())
 }
 
 #[derive(clap::Args)]

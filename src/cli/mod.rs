@@ -4,6 +4,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod check;
+mod compare;
 mod diag;
 mod doctor;
 mod explain;
@@ -23,6 +24,7 @@ mod test;
 mod inputs;
 mod outcome;
 mod output;
+mod period;
 mod scope;
 mod text_argument;
 
@@ -49,6 +51,7 @@ enum Command {
     Test(test::Args),
     Explain(explain::Args),
     Replay(replay::Args),
+    Compare(compare::Args),
     Doctor(doctor::Args),
     Sandbox(sandbox::Args),
     /// Print the JSON Schema of a policy, for editors
@@ -82,6 +85,7 @@ impl Command {
             Self::Test(args) => args.run(),
             Self::Explain(args) => args.run(),
             Self::Replay(args) => args.run(),
+            Self::Compare(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Sandbox(args) => args.run(),
             Self::Idle(args) => args.run(),

@@ -9,13 +9,13 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 
-use super::outcome::Result;
 use super::output::{self, Table, Tone};
+use super::period::Period;
 use super::{Outcome, inputs};
 use crate::cluster::Text;
 use crate::counted;
-use crate::record::decision::{self, Decisions};
-use crate::record::log::{ReadError, Reader, with_rotated};
+use crate::record::decision::Decisions;
+use crate::record::log::{ReadError, Reader};
 use crate::simulate::replay::replay;
 use crate::simulate::replay_report::{Counts, Kind, Report};
 
@@ -34,6 +34,8 @@ pub struct Args {
     /// Treat the rules that are in audit mode as enforced
     #[arg(long)]
     enforce: bool,
+    #[command(flatten)]
+    period: Period,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -46,13 +48,14 @@ impl Args {
     pub fn run(self) -> Outcome {
         let policy = inputs::read_policy(&self.policy)?;
         let policy = if self.enforce { policy.enforced() } else { policy };
-        let mut decisions = Decisions::new(Reader::new(self.files()?)?);
+        let mut decisions = Decisions::new(Reader::new(inputs::decision_logs(&self.logs)?)?);
         // It draws only on a terminal.
         let progress = ProgressBar::new(decisions.reader.total_bytes())
             .with_style(ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?);
         let (mut report, mut file_failed) = (Report::default(), false);
         while let Some(next) = decisions.next() {
             match next {
+                Ok((record, _)) if !self.period.contains(record.time) => {}
                 Ok((record, cluster)) => replay(record, cluster.as_deref(), &policy, &mut report),
                 Err(error) => {
                     report.unreadable += 1;
@@ -74,18 +77,6 @@ impl Args {
         }
         let nothing_readable = report.total == 0 && report.unreadable > 0;
         Ok(if file_failed || nothing_readable { ExitCode::FAILURE } else { ExitCode::SUCCESS })
-    }
-
-    fn files(&self) -> Result<Vec<PathBuf>> {
-        let all_in = |directory: &PathBuf| with_rotated(&directory.join(decision::FILE));
-        if self.logs.is_empty() {
-            return Ok(all_in(&inputs::records(None, None)?));
-        }
-        Ok(self
-            .logs
-            .iter()
-            .flat_map(|log| if log.is_dir() { all_in(log) } else { vec![log.clone()] })
-            .collect())
     }
 }
 
@@ -110,6 +101,13 @@ fn print(report: &Report) -> io::Result<()> {
             Tone::Warning,
             format_args!("The policy needs facts that {records} did not keep."),
         )?;
+    }
+    if report.lacking_secrets > 0 {
+        let line = format!(
+            "{} of them cannot be decided without a script, its arguments or its environment, which are never recorded.",
+            report.lacking_secrets
+        );
+        output::toned_line(Tone::Warning, line)?;
     }
     if report.unreadable > 0 {
         output::toned_line(

@@ -106,7 +106,23 @@ fn adapted_policy(path: &Path) -> Result<String, Box<dyn Error>> {
     inputs::read_policy(path)?;
     let mut policy: toml::Table = String::from_utf8_lossy(&fs::read(path)?).parse()?;
     policy.get_mut("records").and_then(|records| records.as_table_mut()?.remove("dir"));
+    // The copy lies elsewhere.
+    let directory = std::path::absolute(path)?.with_file_name("");
+    if let Some(patterns) = policy.get_mut("include") {
+        anchor(patterns, glob::Pattern::escape(&directory.to_string_lossy()).as_ref());
+    }
+    policy.get_mut("table_files").into_iter().for_each(|paths| anchor(paths, &directory));
     Ok(policy.to_string())
+}
+
+/// Makes each path in `value` start from `directory`.
+fn anchor(value: &mut toml::Value, directory: &Path) {
+    match value {
+        toml::Value::String(path) => *path = directory.join(&*path).to_string_lossy().into(),
+        toml::Value::Array(items) => items.iter_mut().for_each(|item| anchor(item, directory)),
+        toml::Value::Table(items) => items.iter_mut().for_each(|(_, item)| anchor(item, directory)),
+        _ => {}
+    }
 }
 
 /// PATH, such that `gresgate` is this very command even before it is installed.

@@ -77,7 +77,53 @@ pub struct Partition {
     /// The QOS whose limits hold for every job here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub qos: Option<Text>,
+    /// Older records lack these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Box<PartitionSettings>>,
 }
+
+/// What only rules read of a partition. An empty list allows all, or denies none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PartitionSettings {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_groups: Vec<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_accounts: Vec<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deny_accounts: Vec<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_qos: Vec<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deny_qos: Vec<Text>,
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub allow_alloc_nodes: Text,
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub alternate: Text,
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub billing_weights: Text,
+    /// Some of [`PARTITION_FLAGS`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Text>,
+    /// One of [`PARTITION_STATES`].
+    pub state: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cpus_per_node: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cpus_per_socket: Option<u32>,
+    /// MB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_memory_per_node: Option<u64>,
+    pub max_share: u16,
+    pub priority_job_factor: u16,
+    pub priority_tier: u16,
+}
+
+pub const PARTITION_FLAGS: &[&str] =
+    &["Hidden", "DisableRootJobs", "RootOnly", "ReqResv", "LLN", "ExclusiveUser"];
+
+/// In the order of Slurm's numbers.
+pub const PARTITION_STATES: &[&str] = &["INACTIVE", "DOWN", "DRAIN", "UP"];
 
 /// Nodes with the same hardware, features and partitions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,10 @@ mod ranking;
 pub mod statistics;
 pub mod units;
 
-pub use data::{Gpus, Memory, Partition, Reservation, Select, Shape, Share, Text, TimeLimit, is_share};
+pub use data::{
+    Gpus, Memory, PARTITION_FLAGS, PARTITION_STATES, Partition, PartitionSettings, Reservation, Select,
+    Shape, Share, Text, TimeLimit, is_share,
+};
 pub use index::{Hardware, Index, Named};
 pub use layout::Cluster;
 pub use node_set::NodeSet;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::owner::LiveOwner;
 use super::state::State;
-use crate::job::Submission;
+use crate::job::{Job, Submission};
 use crate::policy::Decision;
 
 /// An entry with no more text than this is not counted against the queue's bytes.
@@ -44,6 +44,12 @@ impl OtherTasks {
 }
 
 impl Entry {
+    pub fn forget_secrets(&mut self) {
+        let old = self.submission.update.as_mut().map(|update| &mut update.old);
+        let jobs = [Some(&mut self.submission.job), old, self.decision.rewritten.as_deref_mut()];
+        jobs.into_iter().flatten().for_each(Job::forget_secrets);
+    }
+
     /// Slurm checks the lengths of a job's fields only after the hook.
     pub fn unusual_bytes(&self) -> usize {
         let old = self.submission.update.as_ref().map(|update| &update.old);

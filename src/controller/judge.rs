@@ -7,7 +7,7 @@ use super::freshness::now;
 use super::owner::LiveOwner;
 use super::shared::Controller;
 use super::{cluster, components};
-use crate::job::Submission;
+use crate::job::{SECRETS, Submission};
 use crate::policy::{self, Code, Decision, Mode, OnError, Outcome, Policy};
 use crate::slurm::ctld::Call;
 use crate::slurm::log::guard;
@@ -23,7 +23,13 @@ pub fn decide(
     time: Duration,
 ) -> Box<Entry> {
     let state = cluster::current(&controller.state, call, submission.job.reservation.is_some());
-    let owner = LiveOwner::new(submission.job.uid, &controller.users);
+    let mut owner = LiveOwner::new(submission.job.uid, &controller.users);
+    owner.reservations = state.policy.reads_reservations().then(|| call.reservation_details()).flatten();
+    submission.now = state.moment(time);
+    call.read_secrets(
+        &mut submission,
+        if controller.records_secrets { SECRETS } else { state.policy.secrets() },
+    );
     let cluster = state.cluster.as_ref().map(|known| &known.cluster);
     if let Some(update) = &mut submission.update {
         update.recall_tries(&mut submission.job, cluster);
@@ -69,6 +75,9 @@ pub fn carry_out(call: &mut Call, submission: &Submission, decision: &Decision, 
 pub fn record(controller: &Controller, mut entry: Box<Entry>) -> Outcome {
     let outcome = entry.decision.outcome;
     entry.took = now().saturating_sub(entry.time);
+    if !controller.records_secrets && !entry.state.policy.secrets().is_empty() {
+        entry.forget_secrets();
+    }
     controller.queue.push(entry);
     outcome
 }

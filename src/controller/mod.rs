@@ -39,5 +39,5 @@ mod writer;
 
 pub use hook::{answer, answer_after_panic};
 pub use judge::FAILED;
-pub use shared::{NOBODY_IS_EXEMPT, pause};
+pub use shared::{NOBODY_IS_EXEMPT, RECORDS_SECRETS, pause};
 pub use start::{controller, start};

@@ -1,11 +1,12 @@
 //! A job's owner, as slurmctld and the name service know them.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::user_cache::UserCache;
 use crate::cluster::{Cluster, Partition, Text};
-use crate::job::{Identity, Job, Limits, Owner};
+use crate::job::{Association, Identity, Job, Limits, Owner, QosLimits, ReservationInfo};
 use crate::record::decision::{DefaultQos, Facts, LimitsOf};
 use crate::slurm::ctld::accounts;
 
@@ -19,6 +20,11 @@ pub struct LiveOwner {
     default_qos: RefCell<Vec<DefaultQos>>,
     dropped_accounts: RefCell<Vec<(Text, Text, bool)>>,
     limits: RefCell<Vec<LimitsOf>>,
+    associations: OnceCell<Vec<Association>>,
+    qos_limits: RefCell<BTreeMap<Text, QosLimits>>,
+    /// The hook reads them beforehand, for a policy that may ask.
+    pub reservations: Option<Vec<ReservationInfo>>,
+    saw_reservations: Cell<bool>,
 }
 
 impl LiveOwner {
@@ -31,6 +37,10 @@ impl LiveOwner {
             default_qos: RefCell::default(),
             dropped_accounts: RefCell::default(),
             limits: RefCell::default(),
+            associations: OnceCell::new(),
+            qos_limits: RefCell::default(),
+            reservations: None,
+            saw_reservations: Cell::new(false),
         }
     }
 
@@ -40,7 +50,14 @@ impl LiveOwner {
         let qos = qos.iter().map(|known| known.account.as_ref().map_or(0, Text::len) + known.partition.len());
         let limits = self.limits.borrow();
         let limits = limits.iter().flat_map(|known| known.qos.iter().chain(&known.account)).map(Text::len);
-        qos.chain(dropped.iter().map(|known| known.0.len() + known.1.len())).chain(limits).sum()
+        let reserved =
+            self.reservations.iter().flatten().map(|each| size_of_val(each) + each.node_list.len());
+        let others = self.qos_limits.borrow().keys().map(Text::len).chain(reserved).sum::<usize>();
+        others
+            + qos
+                .chain(dropped.iter().map(|known| known.0.len() + known.1.len()))
+                .chain(limits)
+                .sum::<usize>()
     }
 
     /// What the rules asked for, and what another policy is likely to ask about `job`.
@@ -63,7 +80,16 @@ impl LiveOwner {
         let lacks = asked.filter_map(|(account, partition, drops)| drops.then_some((account, partition)));
         let mut limits = self.limits.into_inner();
         limits.retain(|known| known.limits != Limits::default());
-        Facts { user, default_account, default_qos, lacks: lacks.collect(), limits }
+        Facts {
+            user,
+            default_account,
+            default_qos,
+            lacks: lacks.collect(),
+            limits,
+            associations: self.associations.into_inner(),
+            qos_limits: self.qos_limits.into_inner(),
+            reservations: self.reservations.filter(|_| self.saw_reservations.get()),
+        }
     }
 }
 
@@ -102,6 +128,25 @@ impl Owner for LiveOwner {
             asked.push(LimitsOf { qos, account, partition: partition.name.clone(), limits });
             limits
         })
+    }
+
+    fn associations(&self) -> Option<&[Association]> {
+        Some(self.associations.get_or_init(|| accounts::associations(self.uid)))
+    }
+
+    fn qos_limits(&self, qos: &str) -> Option<QosLimits> {
+        Some(
+            self.qos_limits
+                .borrow_mut()
+                .entry(qos.into())
+                .or_insert_with(|| accounts::qos_limits(qos))
+                .clone(),
+        )
+    }
+
+    fn reservations(&self) -> Option<&[ReservationInfo]> {
+        self.saw_reservations.set(true);
+        self.reservations.as_deref()
     }
 
     fn drops_account(&self, account: &str, partition: &str) -> bool {

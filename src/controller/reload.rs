@@ -31,7 +31,7 @@ pub struct Reloader {
     seen: Found,
     /// The text of the policy in force, unless that is the built-in one.
     good: Option<PolicyFiles>,
-    /// Since when the file of `good` has been absent, and when it will count as removed.
+    /// Since when a file of `good` has been absent, and when it will count as removed.
     absence: Option<(Timestamp, Instant)>,
     /// The state directory does not yet match `good` and `absence`.
     unsaved: bool,
@@ -90,22 +90,37 @@ impl Reloader {
     /// Acts on what was seen. `absent_since` tells of an absence that began earlier.
     fn apply(&mut self, shared: &ArcSwap<State>, absent_since: fn(&mut LastGood) -> Option<Timestamp>) {
         self.absence = None;
-        let errors = match &self.seen {
-            Found::Files(files) if self.good.as_ref() == Some(files) => vec![],
-            Found::Files(files) => {
-                self.adopt(shared, &self.path.clone(), files.clone()).err().unwrap_or_default()
-            }
-            Found::Unreadable(cause) => vec![format!("{}: {cause}", self.path.display())],
-            Found::Absent if self.good.is_none() => vec![],
-            Found::Absent => {
+        let errors = match (&self.seen, self.absent_file()) {
+            (_, Some(path)) => {
                 let now = Timestamp::now();
                 let since = absent_since(&mut self.last_good).map_or(now, |since| since.min(now));
                 let left = GRACE.saturating_sub(now.duration_since(since).unsigned_abs());
                 self.absence = Some((since, Instant::now() + left));
-                let (path, grace) = (self.path.display(), GRACE.as_secs());
-                vec![format!("{path}: it is absent, and counts as removed after {grace} seconds of that")]
+                vec![format!(
+                    "{path}: it is absent, and counts as removed after {} seconds of that",
+                    GRACE.as_secs()
+                )]
             }
+            (Found::Files(files), _) if self.good.as_ref() == Some(files) => vec![],
+            (Found::Files(files), _) => {
+                self.adopt(shared, &self.path.clone(), files.clone()).err().unwrap_or_default()
+            }
+            (Found::Unreadable(cause), _) => vec![format!("{}: {cause}", self.path.display())],
+            (Found::Absent, _) => vec![],
         };
+        self.report(shared, errors);
+    }
+
+    /// A file of the policy in force that has gone.
+    fn absent_file(&self) -> Option<String> {
+        match (&self.seen, self.good.as_ref()?) {
+            (Found::Absent, _) => Some(self.path.display().to_string()),
+            (Found::Files(files), good) => good.vanished_from(files).map(String::from),
+            (Found::Unreadable(_), _) => None,
+        }
+    }
+
+    fn report(&mut self, shared: &ArcSwap<State>, errors: Vec<String>) {
         if !errors.is_empty() && self.good.is_none() {
             self.fall_back(shared);
         }
@@ -117,6 +132,10 @@ impl Reloader {
 
     fn end_grace(&mut self, shared: &ArcSwap<State>) {
         if let Some((since, _)) = self.absence.take_if(|&mut (_, end)| Instant::now() >= end) {
+            if let Found::Files(files) = &self.seen {
+                let errors = self.adopt(shared, &self.path.clone(), files.clone()).err().unwrap_or_default();
+                return self.report(shared, errors);
+            }
             log::error(format_args!(
                 "{} has been absent since {since:.0}, and counts as removed; the built-in rule alone is in force",
                 self.path.display()

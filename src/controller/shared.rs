@@ -17,7 +17,11 @@ static ROLES: AtomicI32 = AtomicI32::new(0);
 /// A sandbox needs that, since its only user is its SlurmUser.
 pub const NOBODY_IS_EXEMPT: &str = "GRESGATE_NOBODY_IS_EXEMPT";
 
+/// Set in the slurmctld of a sandbox, whose records are how the command learns a request's script.
+pub const RECORDS_SECRETS: &str = "GRESGATE_SANDBOX_RECORDS_SECRETS";
+
 pub struct Controller {
+    pub(super) records_secrets: bool,
     pub state: ArcSwap<State>,
     /// Root and SlurmUser, unless [`NOBODY_IS_EXEMPT`].
     pub privileged_uids: Vec<u32>,

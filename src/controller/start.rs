@@ -43,6 +43,7 @@ fn launch() -> &'static Controller {
         Controller {
             state,
             privileged_uids,
+            records_secrets: std::env::var_os(super::RECORDS_SECRETS).is_some(),
             queue: Queue::new(),
             allocations: Default::default(),
             users: UserCache::new(),

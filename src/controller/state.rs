@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use arc_swap::ArcSwap;
+use jiff::tz::TimeZone;
 use once_cell::sync::OnceCell;
 
 use super::freshness::Freshness;
 use crate::cluster::{Cluster, Text};
+use crate::job::Moment;
 use crate::policy::Policy;
 use crate::record::decision::cluster_id;
 use crate::record::place;
@@ -22,6 +25,8 @@ pub struct State {
     /// What `cluster` was built from, unless that is from an earlier process.
     pub partitions: Option<Arc<Partitions>>,
     pub in_force: InForce,
+    /// Read once, since a hook may not go to the disk.
+    pub zone: TimeZone,
     /// `None` until it has been read, and then `None` within if slurmctld logs to syslog.
     pub slurmctld_log: Option<Option<PathBuf>>,
 }
@@ -35,6 +40,7 @@ impl State {
             in_force: InForce::default(),
             slurmctld_log: None,
             partitions: None,
+            zone: TimeZone::system(),
         }
     }
 
@@ -42,6 +48,11 @@ impl State {
     pub fn current_cluster(&self) -> Option<&Cluster> {
         let is_stale = self.freshness.is_stale(false);
         self.cluster.as_ref().filter(|_| !is_stale).map(|known| &known.cluster)
+    }
+
+    /// `time` is since 1970.
+    pub fn moment(&self, time: Duration) -> Moment {
+        Moment::new((UNIX_EPOCH + time).try_into().unwrap_or_default(), &self.zone)
     }
 
     pub fn records_directory(&self) -> PathBuf {

@@ -9,7 +9,7 @@ use super::entry::{Entry, OtherTasks};
 use super::owner::LiveOwner;
 use super::shared::Controller;
 use super::{components, judge};
-use crate::job::{Submission, Update};
+use crate::job::{SECRETS, Submission, Update};
 use crate::policy::{Decision, Outcome};
 use crate::slurm::ctld::Call;
 use crate::slurm::{log, release};
@@ -84,6 +84,7 @@ impl Request {
             .decided
             .iter_mut()
             .find_map(|earlier| is_alike(task, &earlier.submission).then_some(earlier))?;
+        task.now = earlier.submission.now;
         judge::carry_out(call, task, &earlier.decision, &earlier.state.policy);
         if !earlier.other_tasks.as_ref().is_some_and(|tasks| tasks.add(job_id(task))) {
             // The writer has taken the earlier record, so this task begins another.
@@ -94,7 +95,7 @@ impl Request {
     }
 }
 
-/// Whether two tasks differ only in their id and index, neither of which a rule can read.
+/// Whether two tasks differ only in their id and index.
 fn is_alike(task: &mut Submission, other: &Submission) -> bool {
     let name = |task: &mut Submission, id, index: &Option<_>| {
         task.job.array.clone_from(index);
@@ -109,7 +110,11 @@ fn is_alike(task: &mut Submission, other: &Submission) -> bool {
     if let Some((own, others)) = task.update.as_mut().zip(other.update.as_ref()) {
         own.kept_cpus = others.kept_cpus;
     }
-    let is_alike = task == other;
+    // The tasks of an array share their script and environment.
+    let mut whole = Submission { now: other.now, ..task.clone() };
+    whole.job.copy_fields(&other.job, SECRETS);
+    whole.update.iter_mut().for_each(|update| update.old.copy_fields(&other.job, SECRETS));
+    let is_alike = whole == *other;
     name(task, id, &index);
     is_alike
 }
@@ -124,13 +129,14 @@ fn job_id(submission: &Submission) -> u32 {
 }
 
 fn record_unjudged(controller: &'static Controller, call: &Call, submission: Submission, time: Duration) {
+    let state = controller.state.load_full();
     let entry = Entry {
         time,
         took: Duration::ZERO,
         sender: call.sender,
-        state: controller.state.load_full(),
         owner: LiveOwner::new(submission.job.uid, &controller.users),
-        submission,
+        submission: Submission { now: state.moment(time), ..submission },
+        state,
         decision: Decision::default(),
         other_tasks: None,
     };

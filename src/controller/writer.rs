@@ -179,9 +179,14 @@ impl Drop for Unwritten {
 }
 
 fn record(
-    Entry { time, sender, state, submission, owner, decision, other_tasks, .. }: Entry,
+    Entry { time, sender, state, mut submission, owner, decision, other_tasks, .. }: Entry,
 ) -> Record<Counted> {
     let known = state.cluster.as_deref();
+    // Outside a sandbox, the hook has dropped them.
+    let job = &mut submission.job;
+    let secrets =
+        [&mut job.script, &mut job.argv, &mut job.environment, &mut job.spank_job_env].map(Option::take);
+    submission.update.iter_mut().for_each(|update| update.old.forget_secrets());
     let mut record = Record::from(Judged {
         time: (UNIX_EPOCH + time).try_into().unwrap_or_default(),
         sender,
@@ -191,6 +196,9 @@ fn record(
         cluster: known.map(|known| (&known.cluster, known.id().as_str())),
         decision,
     });
+    if secrets.iter().all(Option::is_some) {
+        record.secrets = Some(Box::new(secrets.map(|secret| secret.unwrap_or_default().text().into())));
+    }
     record.other_tasks = other_tasks.map(|tasks| tasks.take()).unwrap_or_default();
     record
 }

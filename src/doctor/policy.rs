@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 
 use super::{Report, Site};
 use crate::gres::Gpus;
-use crate::policy::Policy;
+use crate::job::Moment;
+use crate::policy::{Mention, Policy};
 use crate::record::policy_files::{POLICY, PolicyFiles};
 use crate::slurm::query::{self, Nodes, Partitions};
 
@@ -41,21 +42,33 @@ pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
     let policy = policy.ok()?;
     report.ok(CHECK, format_args!("{shown} has no errors"));
     check_names(site, &policy, report);
+    check_exemptions(&policy, report);
     Some(policy)
+}
+
+fn check_exemptions(policy: &Policy, report: &mut Report) {
+    let now = Moment::now();
+    for exemption in policy.exemptions.iter().filter(|exemption| exemption.has_expired(now)) {
+        let (rules, reason) = (exemption.rules.join(", "), &exemption.reason);
+        let until = exemption.until.map(|until| until.to_string()).unwrap_or_default();
+        let message = format!("the exemption from {rules} ({reason}) held until {until}, and has expired");
+        report.note("exemptions", message, "delete it, or give it a later `until`");
+    }
 }
 
 fn check_names(site: &Site, policy: &Policy, report: &mut Report) {
     const CHECK: &str = "names";
-    let mentions = policy.mentions();
+    let mentions = policy.mentions_on(&site.conf.get("ClusterName").unwrap_or_default().to_ascii_lowercase());
     let mut known = Known::default();
     known.partitions.extend(site.conf.partitions().map(|partition| partition.name.to_owned()));
     site.conf.nodes().filter_map(|node| node.get("Gres")).for_each(|gres| known.add_gpu_types(gres));
     let lacking = |known: &Known| {
-        let partitions =
-            mentions.partitions.iter().map(|name| ("partition", name.to_string(), known.partitions.clone()));
-        let gpu_types =
-            mentions.gpu_types.iter().map(|name| ("GPU type", name.to_string(), known.gpu_types.clone()));
-        partitions.chain(gpu_types).filter(|(_, name, known)| !known.contains(name)).collect::<Vec<_>>()
+        let described = mentions.iter().map(|mention| match mention {
+            Mention::Partition(name) => ("partition", name, &known.partitions),
+            Mention::GpuType(name) => ("GPU type", name, &known.gpu_types),
+        });
+        let lacked = described.filter(|(_, name, known)| !known.contains(*name));
+        Vec::from_iter(lacked.map(|(kind, name, known)| (kind, name.clone(), known.clone())))
     };
     if !lacking(&known).is_empty() {
         known.ask_controller(site);

@@ -4,9 +4,12 @@
 
 use std::ffi::{c_int, c_void};
 
-use crate::job::too_many_nodes;
+use nix::unistd::Uid;
+
+use crate::job::{Moment, too_many_nodes};
+use crate::os::nss::look_up_identity;
 use crate::policy::{self, Mode, NodesOverTasks, Settings};
-use crate::record::policy_files::PolicyFiles;
+use crate::record::policy_files::{POLICY, PolicyFiles};
 use crate::slurm::log::guard;
 use crate::slurm::request::Options;
 use crate::slurm::{log, sys, text};
@@ -37,7 +40,14 @@ fn refuses(options: &Options) -> bool {
         return false;
     }
     let Some(fault) = too_many_nodes(&options.size()) else { return false };
-    let Settings { mode, nodes_over_tasks, .. } = settings().unwrap_or_default();
+    let files = policy_files();
+    let settings = files.as_ref().and_then(|files| Settings::parse(files.main()));
+    let Settings { mode, nodes_over_tasks, .. } = settings.unwrap_or_default();
+    if nodes_over_tasks == NodesOverTasks::Off
+        || files.is_some_and(|files| is_exempt(&files, options) == Some(true))
+    {
+        return false;
+    }
     let rule = policy::BUILTIN_RULE;
     if mode == Mode::Enforce && nodes_over_tasks == NodesOverTasks::Deny {
         log::error(format_args!("job refused: {fault} (rule {rule})"));
@@ -49,8 +59,15 @@ fn refuses(options: &Options) -> bool {
     false
 }
 
-/// `None` where this machine has no policy, or one that this user cannot read or that is broken or hangs.
-fn settings() -> Option<Settings> {
-    let path = text::beside_slurm_conf(c"gresgate.toml")?;
-    Settings::parse(PolicyFiles::read(&path).ok()?.main())
+/// `None` where this machine has no policy, or one that this user cannot read or that hangs.
+fn policy_files() -> Option<PolicyFiles> {
+    PolicyFiles::read(&text::beside_slurm_conf(c"gresgate.toml")?).ok()
+}
+
+fn is_exempt(files: &PolicyFiles, options: &Options) -> Option<bool> {
+    // Compiling the rules takes a while, so it is only for a policy that may exempt someone.
+    files.texts().find(|text| String::from_utf8_lossy(text).contains("exempt"))?;
+    let policy = files.parse(POLICY.as_ref()).ok()?;
+    let user = look_up_identity(Uid::current().as_raw()).ok()??;
+    Some(policy.exempts_from_builtin(&user, options.account().as_deref(), Moment::now()))
 }

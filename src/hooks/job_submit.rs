@@ -60,19 +60,22 @@ unsafe fn respond(
 ) -> c_int {
     // SAFETY: the caller's contract.
     let sender = unsafe { Call::author(desc, job, sender) };
-    guard("noting the sender", || {
+    let note_sender = || {
         // SAFETY: the caller's contract.
         let mut comment = unsafe { AdminComment::new(desc, job) }?;
         controller::allocation::note_sender(controller::controller(), sender, &mut comment);
         Some(())
-    });
+    };
     // SAFETY: the caller's contract.
     let call = unsafe { Call::new(desc, job, sender, message) };
-    return_code(call.map_or(Outcome::Accept, |mut call| {
+    let outcome = call.map_or(Outcome::Accept, |mut call| {
         guard("the job_submit hook", || controller::answer(&mut call))
             .or_else(|| guard("the job_submit hook", || controller::answer_after_panic(&mut call)))
             .unwrap_or(controller::FAILED)
-    }))
+    });
+    // After the rules, which may copy the user's own words into the comment.
+    guard("noting the sender", note_sender);
+    return_code(outcome)
 }
 
 /// What the hook returns. It also clears `errno`, which would fail an accepted update.

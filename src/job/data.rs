@@ -7,12 +7,40 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::fields::{job_fields, job_properties};
+use super::secret::Secret;
 use super::tres::{Resource, TresList};
 use crate::cluster::{Cluster, Memory, Partition, Text, TimeLimit};
 
 pub type Fields = EnumSet<Field>;
 
 pub type Megabytes = u64;
+
+/// Since 1970.
+pub type Seconds = i64;
+
+/// In `Job::specialized`, the mark of a count of threads.
+pub const THREAD_SPEC: u32 = 0x8000;
+
+/// The events of `--mail-type`, in the order of Slurm's bits.
+pub const MAIL_EVENTS: &[&str] = &[
+    "BEGIN",
+    "END",
+    "FAIL",
+    "REQUEUE",
+    "TIME_LIMIT",
+    "TIME_LIMIT_90",
+    "TIME_LIMIT_80",
+    "TIME_LIMIT_50",
+    "STAGE_OUT",
+    "ARRAY_TASKS",
+    "INVALID_DEPEND",
+];
+
+/// The flags of a job that no other field stands for.
+pub const JOB_FLAGS: &[&str] = &["GRES_ENFORCE_BIND", "GRES_DISABLE_BIND", "KILL_INV_DEP", "NO_KILL_INV_DEP"];
+
+/// The fields that are read only for a rule that asks, and are never recorded.
+pub const SECRETS: Fields = enum_set!(Field::Script | Field::Argv | Field::Environment | Field::SpankJobEnv);
 
 /// The lists in which a job asks for GRES. Of several that ask for a GPU, the first carries the request.
 pub const TRES_LISTS: Fields =
@@ -64,7 +92,7 @@ macro_rules! define {
 
             /// The bytes of all its texts.
             pub fn text_len(&self) -> usize {
-                text_len(&self.array) $(+ text_len(&self.$member))*
+                text_len(&self.alloc_node) + text_len(&self.req_context) $(+ text_len(&self.$member))*
             }
         }
 
@@ -108,6 +136,8 @@ pub enum Sharing {
 }
 
 impl Sharing {
+    pub const ALL: [Self; 5] = [Self::Exclusive, Self::Oversubscribe, Self::User, Self::Mcs, Self::Topo];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Exclusive => "exclusive",
@@ -129,6 +159,18 @@ fn text_len(value: &dyn Any) -> usize {
 }
 
 impl Job {
+    pub fn is_contiguous(&self) -> bool {
+        self.contiguous == Some(true)
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.priority == Some(0)
+    }
+
+    pub fn forget_secrets(&mut self) {
+        (self.script, self.argv, self.environment, self.spank_job_env) = Default::default();
+    }
+
     /// One of [`TRES_LISTS`], if it is given.
     pub fn tres(&self, field: Field) -> Option<&TresList> {
         match field {

@@ -11,7 +11,9 @@ mod grant;
 mod implied;
 mod licenses;
 mod nodes_over_tasks;
+mod owner;
 pub mod sbatch;
+mod secret;
 mod submission;
 #[cfg(test)]
 mod tests;
@@ -20,12 +22,16 @@ mod tres;
 mod update;
 
 pub use bounds::{Bounds, Demand, Inherited, PerGpu, Placement, Terms, TypeDemand};
-pub use data::{Field, Fields, Job, Megabytes, Sharing, TRES_LISTS};
+pub use data::{
+    Field, Fields, JOB_FLAGS, Job, MAIL_EVENTS, Megabytes, SECRETS, Seconds, Sharing, THREAD_SPEC, TRES_LISTS,
+};
 pub use disguised_type::{DisguisedType, disguised_type};
 pub use grant::{ByType, Grant, NodeGrant, Run, UNTYPED};
 pub use licenses::licenses;
 pub use nodes_over_tasks::{TooManyNodes, too_many_nodes};
-pub use submission::{Identity, Limits, Owner, Submission};
+pub use owner::{Association, Identity, Limits, Owner, QosLimits, ReservationInfo};
+pub use secret::Secret;
+pub use submission::{Moment, Submission};
 pub use totals::{Asked, AskedType, MAX_TYPES, Unreadable};
 pub use tres::{Resource, TresList};
-pub use update::{GRES_FIELDS, Keeps, SideEffect, Update, UpdateHazard, UpdateHazards, side_effects};
+pub use update::{FIXED, GRES_FIELDS, Keeps, SideEffect, Update, UpdateHazard, UpdateHazards, side_effects};

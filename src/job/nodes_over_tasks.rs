@@ -55,6 +55,11 @@ impl Job {
 }
 
 impl TooManyNodes {
+    /// It has more nodes, or more of them without a task.
+    pub fn exceeds(&self, other: &Self) -> bool {
+        self.nodes > other.nodes || self.nodes - self.tasks > other.nodes - other.tasks
+    }
+
     /// What to type instead: options for sbatch, or with `update` words for `scontrol update`.
     pub fn help(&self, update: bool) -> String {
         let Self { nodes, tasks, cause } = *self;

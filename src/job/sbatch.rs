@@ -1,9 +1,12 @@
 //! Spells a job as the sbatch options that ask for it.
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::data::{Field, Fields, Job, Megabytes, Sharing};
+use super::data::{Field, Fields, Job, Megabytes, Seconds, Sharing, THREAD_SPEC, TRES_LISTS};
 use super::fields::job_fields;
+use super::secret::Secret;
 use super::tres::{Resource, TresList};
 use crate::cluster::units::{show_memory, show_time};
 use crate::cluster::{Memory, Text, TimeLimit};
@@ -20,11 +23,9 @@ pub fn options(job: &Job) -> Vec<String> {
     let given = (Fields::all() - Field::WorkDir).into_iter().filter(|&field| job.given(field));
     let mut options: Vec<_> = given.filter_map(|field| option(job, field)).collect();
     options.dedup();
-    options.extend(job.array.as_ref().map(|indexes| format!("--array={indexes}")));
     let flags = [
         (job.overcommit, "--overcommit"),
         (job.spread, "--spread-job"),
-        (job.contiguous, "--contiguous"),
         (job.fewest_nodes, "--use-min-nodes"),
     ];
     options.extend(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| flag.to_string()));
@@ -68,10 +69,21 @@ pub fn changes(before: &Job, after: &Job) -> Vec<Change> {
     let differing =
         before.differences(after).into_iter().filter(|&field| before.given(field) || after.given(field));
     let mut changes: Vec<_> = differing
-        .map(|field| Change { before: option(before, field), after: option(after, field) })
+        .map(|field| Change { before: shown(before, field), after: shown(after, field) })
+        .filter(|change| change.before.is_some() || change.after.is_some())
         .collect();
     changes.dedup();
     changes
+}
+
+/// Its [`option`], or else the field as a record has it.
+pub fn shown(job: &Job, field: Field) -> Option<String> {
+    option(job, field).or_else(|| {
+        let name = serde_json::to_value(field).ok().filter(|_| !TRES_LISTS.contains(field))?;
+        let value =
+            serde_json::to_value(job).ok()?.get(name.as_str()?).filter(|value| !value.is_null())?.to_string();
+        Some(format!("{}={value}", name.as_str()?))
+    })
 }
 
 impl std::fmt::Display for Change {
@@ -82,13 +94,13 @@ impl std::fmt::Display for Change {
     }
 }
 
-/// `None` if the job does not have the field.
+/// `None` if the job does not have the field, or sbatch has no option for it.
 pub fn option(job: &Job, field: Field) -> Option<String> {
     macro_rules! by_table {
         ($($(#[$_doc:meta])* $member:ident: $variant:ident($_ty:ty), at $_at:ident as $_form:ident, option $option:literal
             $(=> $_rules:tt)?;)*) => {
             match field {
-                $(Field::$variant => job.$member.as_ref()?.spell($option),)*
+                $(Field::$variant => job.$member.as_ref()?.spell(Some($option).filter(|option| !option.is_empty())?),)*
             }
         };
     }
@@ -101,6 +113,10 @@ pub fn option(job: &Job, field: Field) -> Option<String> {
         }
         // Only `scontrol update` can say this.
         Field::MinCpus => Some(format!("NumCPUs={}", job.min_cpus?)),
+        Field::Priority if job.is_held() => Some("--hold".into()),
+        Field::Specialized if job.specialized >= Some(THREAD_SPEC) => {
+            Some(format!("--thread-spec={}", job.specialized? - THREAD_SPEC))
+        }
         _ => job_fields!(by_table),
     }
 }
@@ -122,6 +138,19 @@ macro_rules! spell_as_displayed {
 }
 
 spell_as_displayed!(Text, String, u32, i32);
+
+impl Spell for Seconds {
+    fn spell(&self, option: &str) -> Option<String> {
+        let local = Timestamp::from_second(*self).ok()?.to_zoned_datetime(TimeZone::system());
+        local.strftime("%FT%T").to_string().spell(option)
+    }
+}
+
+impl Spell for Secret {
+    fn spell(&self, _: &str) -> Option<String> {
+        None
+    }
+}
 
 impl Spell for bool {
     fn spell(&self, option: &str) -> Option<String> {

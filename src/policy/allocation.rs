@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::compiled::Policy;
 use super::eval::{Evaluator, Id};
+use super::exemption::covering;
 use super::facts::{Counts, Inputs, Scope};
 use super::rule::Rule;
 use super::value::{EvalContext, EvalError, Evaluated};
@@ -114,7 +115,7 @@ impl Policy {
 }
 
 fn refuses_both(rule: &Rule, one: &Evaluator, other: &Evaluator) -> Evaluated<bool> {
-    Ok(one.test(rule.when)? && other.test(rule.when)?)
+    Ok(one.test(rule.when)? && other.test(rule.when)? && covering(&rule.exemptions, one.scope)?.is_none())
 }
 
 /// A message that cannot be written must not change the verdict.

@@ -1,14 +1,17 @@
 //! A policy that has loaded.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::compile::Mentions;
+use super::exemption::Exemption;
 use super::facts::Inputs;
 use super::settings::{Mode, Settings};
 use super::test_case::{Mismatch, Test};
 use super::{eval, rule};
 use crate::cluster::{Cluster, Text};
-use crate::job::{Owner, Submission};
+use crate::job::{Fields, Identity, Moment, Owner, Submission};
 
 /// The name of the rule that nodes may not exceed tasks.
 pub const BUILTIN_RULE: &str = "nodes-over-tasks";
@@ -22,6 +25,9 @@ pub struct Policy {
     pub tests: Vec<Test>,
     /// The cluster that the tests are written for, relative to the policy's file.
     pub test_cluster: Option<PathBuf>,
+    /// Further clusters for the tests, by name.
+    pub test_clusters: BTreeMap<String, PathBuf>,
+    pub exemptions: Vec<Arc<Exemption>>,
     pub(super) digest: String,
     pub(super) names: Vec<Text>,
     pub(super) program: eval::Program,
@@ -35,6 +41,8 @@ pub struct Policy {
     /// Some rule confines jobs.
     pub(super) confines: bool,
     pub(super) needs_identity: bool,
+    pub(super) secrets: Fields,
+    pub(super) reads_reservations: bool,
     pub(super) mentions: Mentions,
 }
 
@@ -45,6 +53,10 @@ impl Policy {
             settings: Settings::default(),
             tests: vec![],
             test_cluster: None,
+            test_clusters: BTreeMap::new(),
+            exemptions: vec![],
+            secrets: Fields::empty(),
+            reads_reservations: false,
             digest: "builtin".into(),
             names: vec![BUILTIN_RULE.into()],
             program: eval::Program::default(),
@@ -95,6 +107,24 @@ impl Policy {
         self.needs_identity
     }
 
+    /// The secrets that some rule reads or rewrites.
+    pub fn secrets(&self) -> Fields {
+        self.secrets
+    }
+
+    /// Whether a client lets this user past the built-in rule. It knows only an `account` that was typed.
+    pub fn exempts_from_builtin(&self, user: &Identity, account: Option<&str>, now: Moment) -> bool {
+        let own = self.exemptions.iter().filter(|each| each.rules.iter().any(|rule| rule == BUILTIN_RULE));
+        own.filter(|each| !each.has_expired(now)).any(|each| {
+            each.names(user)
+                || account.is_some_and(|account| each.accounts.contains(&*account.to_ascii_lowercase()))
+        })
+    }
+
+    pub fn reads_reservations(&self) -> bool {
+        self.reads_reservations
+    }
+
     /// The `fields` of `test` that the job of `submission` does not have.
     pub fn check_fields(
         &self,
@@ -104,9 +134,5 @@ impl Policy {
         owner: &dyn Owner,
     ) -> Vec<Mismatch> {
         test.mismatches(&self.program, Inputs { cluster, submission, owner })
-    }
-
-    pub fn mentions(&self) -> &Mentions {
-        &self.mentions
     }
 }

@@ -8,14 +8,20 @@ use super::confine::{self, Plan};
 use super::decision::{Code, Decision, Outcome, Verdict};
 use super::explain::Step;
 use super::facts::{Counts, Inputs};
+use super::rule::Rule;
 use super::run::{Finding, Options, Run};
 use super::search::Trials;
+use super::search::edits::put_nodes;
+use super::tolerance;
 use super::value::EvalContext;
 use crate::cluster::Cluster;
 use crate::job::{Field, Fields, Job, Owner, Submission, Update, disguised_type, side_effects};
 
 /// Updates of these alone are let through for a job that was queued before a rule existed.
-const LABELS: Fields = enum_set!(Field::Name | Field::Comment);
+const LABELS: Fields = {
+    use Field::*;
+    enum_set!(Name | Comment | Extra | MailUser | MailType | StdIn | StdOut | StdErr)
+};
 
 /// What `policy` makes of a job. `cluster` is `None` while it is not yet known.
 pub fn decide(
@@ -84,24 +90,36 @@ fn help(policy: &Policy, inputs: Inputs, refusal: &Decision) -> Option<String> {
 }
 
 fn evaluate(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> Decision {
-    let (submission, context) = (inputs.submission, EvalContext::default());
+    let (submission, [context, fresh]) = (inputs.submission, <[EvalContext; 2]>::default());
     let exempt = submission.privileged && policy.settings.exempt_root;
     let mut options = Options { dry_run: false, exempt, skipped: &[], explains: steps.is_some() };
     let skipped = match submission.update.as_deref() {
         Some(update) if submission.privileged || update.sets.is_empty() => return Decision::default(),
-        Some(update) if update.sets.is_subset(LABELS) => Some(already_broken(policy, inputs, update)),
+        Some(update) if update.sets.is_subset(LABELS) => {
+            Some(tolerance::already_broken(policy, inputs, update))
+        }
         _ => None,
     };
     options.skipped = skipped.as_deref().unwrap_or_default();
 
     let (mut run, mut counts) = (Run::new(policy, inputs, &context, options), Counts::default());
     run.run(&mut counts);
+    let tolerated = tolerance::all_tolerated(policy, inputs, options, &run);
+    let left_out = [options.skipped, &tolerated].concat();
+    let lenient = Options { skipped: &left_out, ..options };
+    if !tolerated.is_empty() {
+        (run, counts) = (Run::new(policy, inputs, &fresh, lenient), Counts::default());
+        run.run(&mut counts);
+    }
     if policy.confines && !exempt && skipped.is_none() {
-        confine_or_refuse(policy, inputs, options, &mut run, &mut counts);
+        confine_or_refuse(policy, inputs, lenient, &mut run, &mut counts);
     }
     if run.decision.outcome == Outcome::Accept && !exempt && skipped.is_none() && policy.enforces_site_rules()
     {
         check_reading(policy, inputs, &mut run, &counts);
+    }
+    if run.decision.outcome == Outcome::Accept {
+        tolerated.iter().for_each(|&rule| run.waive(rule, tolerance::REASON, vec![]));
     }
     if policy.audits {
         audit(policy, inputs, options, &mut run);
@@ -123,7 +141,11 @@ fn confine_or_refuse(policy: &Policy, inputs: Inputs, options: Options, run: &mu
         is_refused || (run.decision.outcome == Outcome::Accept && confine::may_spread(run.job(), counts));
     let Some(cluster) = inputs.cluster.filter(|_| is_open && !has_started) else { return };
     let context = EvalContext::default();
-    match confine::plan(&Trials::new(policy, inputs, cluster, options.dry_run), run.job(), is_refused) {
+    match confine::plan(
+        &Trials::new(policy, inputs, cluster, options.dry_run).without(options.skipped),
+        run.job(),
+        is_refused,
+    ) {
         Plan::Leave => {}
         Plan::Wait if options.dry_run => {}
         Plan::Wait => run.wait(),
@@ -137,8 +159,12 @@ fn confine_or_refuse(policy: &Policy, inputs: Inputs, options: Options, run: &mu
             again.run_confined(counts, Some(confined));
             (run.decision, run.steps) = (again.decision, again.steps);
         }
+        Plan::RefuseSpread(rule, spread) if could_spread_before(policy, inputs, rule, &spread) => {
+            run.waive(rule.name, tolerance::REASON, vec![]);
+        }
         Plan::RefuseSpread(rule, spread) => run.refuse_spread(rule, &spread),
         Plan::Skip(met) => {
+            let met = [options.skipped, &met].concat();
             let mut again = Run::new(policy, inputs, &context, Options { skipped: &met, ..options });
             again.run(&mut Counts::default());
             if again.decision.outcome != Outcome::Accept {
@@ -146,6 +172,17 @@ fn confine_or_refuse(policy: &Policy, inputs: Inputs, options: Options, run: &mu
             }
         }
     }
+}
+
+/// Whether the job of an update, on as many nodes as `spread`, broke `rule` as badly before.
+fn could_spread_before(policy: &Policy, inputs: Inputs, rule: &Rule, spread: &Job) -> bool {
+    inputs.submission.update.as_ref().is_some_and(|update| {
+        let mut old = update.old.clone();
+        let nodes = spread.min_nodes.unwrap_or(1).into();
+        put_nodes(&mut old, nodes, nodes);
+        tolerance::is_no_worse(policy, inputs, None, [&update.old, &inputs.submission.job])
+            && tolerance::is_no_worse(policy, inputs, Some(rule), [&old, spread])
+    })
 }
 
 /// Adds what the rules in audit mode would have done, had all rules been enforced.
@@ -159,26 +196,6 @@ fn audit(policy: &Policy, inputs: Inputs, options: Options, real: &mut Run) {
     }
     real.decision.fired.extend(dry_run.decision.fired.into_iter().filter(|fired| fired.audit));
     real.steps.extend(dry_run.steps.into_iter().filter(|step| step.audit));
-}
-
-/// The rules that would refuse or rewrite the queued job as it stands.
-fn already_broken(policy: &Policy, inputs: Inputs, update: &Update) -> Vec<u16> {
-    let unchanged = Update { sets: Fields::empty(), ..update.clone() };
-    let submission =
-        Submission { job: update.old.clone(), update: Some(Box::new(unchanged)), privileged: false };
-    let (context, mut broken) = (EvalContext::default(), vec![]);
-    // Without a rewrite that the job has not had, it may break further rules.
-    while context.charge(policy.names.len()).is_ok() {
-        let options = Options { dry_run: true, exempt: false, skipped: &broken, explains: false };
-        let mut run = Run::new(policy, Inputs { submission: &submission, ..inputs }, &context, options);
-        run.run(&mut Counts::default());
-        let fired = run.decision.fired;
-        if fired.is_empty() {
-            break;
-        }
-        broken.extend(fired.iter().map(|fired| fired.rule));
-    }
-    broken
 }
 
 /// Refuses a request that Slurm would read or carry out otherwise than the rules have judged it.
@@ -218,10 +235,19 @@ fn check_side_effects(policy: &Policy, inputs: Inputs, update: &Update, job: &Jo
     let (context, options) =
         (EvalContext::default(), Options { dry_run: false, exempt: false, skipped: &[], explains: false });
     side_effects(update, job, inputs.cluster).into_iter().find_map(|effect| {
-        let submission =
-            Submission { job: effect.job.clone(), update: Some(Box::new(update.clone())), privileged: false };
-        let mut run = Run::new(policy, Inputs { submission: &submission, ..inputs }, &context, options);
+        let submission = Submission {
+            job: effect.job.clone(),
+            update: Some(Box::new(update.clone())),
+            ..*inputs.submission
+        };
+        let inputs = Inputs { submission: &submission, ..inputs };
+        let mut run = Run::new(policy, inputs, &context, options);
         run.run(&mut Counts::default());
+        let tolerated = tolerance::all_tolerated(policy, inputs, options, &run);
+        if !tolerated.is_empty() {
+            run = Run::new(policy, inputs, &context, Options { skipped: &tolerated, ..options });
+            run.run(&mut Counts::default());
+        }
         let Decision { outcome, changed, fired, .. } = run.decision;
         let code = if let Outcome::Reject(code) = outcome { code } else { Code::Access };
         let objects = outcome != Outcome::Accept || (!changed.is_empty() && effect.minds_rewrites());

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::cluster::Text;
 use crate::job::{Fields, Job, sbatch};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +19,16 @@ pub struct Decision {
     pub message: String,
     /// The message ends in advice that was worked out for this job.
     pub has_advice: bool,
+    /// The rules that were not applied, though they would have had an effect.
+    pub waivers: Vec<Waiver>,
+    /// A rule that reads a secret has had a part in the message, so only the user may see it.
+    pub is_private: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub rule: Text,
+    pub reason: Text,
 }
 
 impl Decision {
@@ -30,7 +41,16 @@ impl Decision {
 
     /// The message for the user, as it goes into a log.
     pub fn one_line(&self) -> String {
-        self.message.replace("gresgate: ", "").replace('\n', "; ")
+        self.public_message().replace("gresgate: ", "").replace('\n', "; ")
+    }
+
+    /// The message, as it goes into a record.
+    pub fn public_message(&self) -> &str {
+        if self.is_private {
+            "gresgate: the message is withheld, since its rule reads a secret"
+        } else {
+            &self.message
+        }
     }
 }
 
@@ -111,4 +131,6 @@ pub enum Verdict {
     Deny,
     /// The rule could not be evaluated for this job.
     Error,
+    /// The rule was waived. Only an explanation has this verdict.
+    Exempt,
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::printable;
 
-/// Bytes of the policy's text.
+/// Bytes of the policy's [`Texts`].
 pub(super) type Span = Range<usize>;
 
 /// Past this many, more errors tell an admin nothing new.
@@ -28,6 +28,10 @@ impl Diagnostic {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn shifted(self, by: usize) -> Self {
+        Self { span: self.span.start + by..self.span.end + by, ..self }
     }
 
     /// `name` is none of the `known` names of its `kind`.
@@ -56,6 +60,41 @@ fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
         .map(|found| found.1)
 }
 
+/// The texts of a policy's files, one after the other.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Texts {
+    pub all: String,
+    /// Where each file starts, and its name.
+    files: Vec<(usize, String)>,
+    /// Where each line starts.
+    lines: Vec<usize>,
+}
+
+impl Texts {
+    pub fn of(file: &str, text: &str) -> Self {
+        let mut texts = Self::default();
+        texts.add(file, text);
+        texts
+    }
+
+    /// Says where the text starts.
+    pub fn add(&mut self, file: &str, text: &str) -> usize {
+        self.all += if self.files.is_empty() { "" } else { "\n" };
+        let start = self.all.len();
+        self.files.push((start, printable(file).into()));
+        self.lines.extend([start].into_iter().chain(text.match_indices('\n').map(|(at, _)| start + at + 1)));
+        self.all += text;
+        start
+    }
+
+    /// The file and the line in which `offset` lies.
+    pub fn place(&self, offset: usize) -> (&str, usize) {
+        let (start, file) = &self.files[self.files.partition_point(|file| file.0 <= offset) - 1];
+        let line = |offset| self.lines.partition_point(|&line| line <= offset);
+        (file, line(offset) - line(*start) + 1)
+    }
+}
+
 /// Collects errors while a policy loads, so that one run shows them all.
 #[derive(Default)]
 pub(super) struct Errors(Vec<Diagnostic>);
@@ -77,11 +116,20 @@ impl Errors {
         result.map_or_else(|error| self.add(error), Some)
     }
 
+    /// Takes over the errors of a text that starts at `start`.
+    pub fn absorb(&mut self, other: Self, start: usize) {
+        other.0.into_iter().for_each(|error| self.note(error.shifted(start)));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.0.len() >= MAX_ERRORS
     }
 
-    pub fn finish(mut self, file: &str, text: &str) -> Result<(), Diagnostics> {
+    pub fn finish(mut self, texts: &Texts) -> Result<(), Diagnostics> {
         if self.0.is_empty() {
             return Ok(());
         }
@@ -94,20 +142,19 @@ impl Errors {
                 "?".repeat(c.len_utf8())
             }
         };
-        let text: String = text.chars().map(blank).collect();
+        let text: String = texts.all.chars().map(blank).collect();
         for error in &mut self.0 {
             let start = text.floor_char_boundary(error.span.start);
             error.span = start..text.ceil_char_boundary(error.span.end.max(start));
         }
-        Err(Diagnostics { file: printable(file).into(), text, errors: self.0 })
+        Err(Diagnostics { texts: Texts { all: text, ..texts.clone() }, errors: self.0 })
     }
 }
 
 /// Every error of a policy that did not load. It displays them as a compiler would.
 #[derive(Clone, Debug)]
 pub struct Diagnostics {
-    file: String,
-    text: String,
+    texts: Texts,
     errors: Vec<Diagnostic>,
 }
 
@@ -124,15 +171,16 @@ pub struct Located {
 impl Diagnostics {
     /// An error of the file as a whole.
     pub(super) fn of(file: &str, error: Diagnostic) -> Self {
-        Self { file: printable(file).into(), text: String::new(), errors: vec![error] }
+        Self { texts: Texts::of(file, ""), errors: vec![error] }
     }
 
     pub fn located(&self) -> Vec<Located> {
         let locate = |error: &Diagnostic| {
-            let before = &self.text[..error.span.start];
+            let (before, (file, line)) =
+                (&self.texts.all[..error.span.start], self.texts.place(error.span.start));
             Located {
-                file: self.file.clone(),
-                line: line_of(&self.text, error.span.start),
+                file: file.into(),
+                line,
                 column: before.chars().rev().take_while(|&c| c != '\n').count() + 1,
                 message: printable(&error.message).into(),
                 help: error.help.as_deref().map(|help| printable(help).into()),
@@ -151,18 +199,14 @@ impl Diagnostics {
     }
 }
 
-pub(super) fn line_of(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
-}
-
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for (index, (error, place)) in self.errors.iter().zip(self.located()).enumerate() {
             // The renderer walks all the text that it is given, so it gets the error's lines alone.
             let Span { start, end } = error.span;
-            let from = self.text[..start].rfind('\n').map_or(0, |at| at + 1);
-            let to = self.text[end..].find('\n').map_or(self.text.len(), |at| end + at);
-            let lines = Snippet::source(&self.text[from..to]).line_start(place.line).path(&self.file);
+            let from = self.texts.all[..start].rfind('\n').map_or(0, |at| at + 1);
+            let to = self.texts.all[end..].find('\n').map_or(self.texts.all.len(), |at| end + at);
+            let lines = Snippet::source(&self.texts.all[from..to]).line_start(place.line).path(&place.file);
             let mut report = Group::with_title(Level::ERROR.primary_title(&place.message))
                 .element(lines.annotation(AnnotationKind::Primary.span(start - from..end - from)));
             if let Some(help) = &place.help {

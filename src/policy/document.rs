@@ -60,7 +60,8 @@ pub(super) fn odd_character(text: &str) -> Option<String> {
     help.map(String::from)
 }
 
-const NOT_UTF8: &str = "there are bytes here that are not UTF-8 (Latin-1?): save the file as UTF-8";
+pub(super) const NOT_UTF8: &str =
+    "there are bytes here that are not UTF-8 (Latin-1?): save the file as UTF-8";
 
 /// Other encodings are harmless in comments, but would change what a string means.
 fn is_utf8(item: &Item, errors: &mut Errors) -> bool {
@@ -95,6 +96,14 @@ pub(super) fn integer(item: &Item) -> Result<i64, Diagnostic> {
     let number = item.get_ref().as_integer().ok_or_else(|| wrong_kind(item, "a whole number"))?;
     i64::from_str_radix(number.as_str(), number.radix())
         .map_err(|_| Diagnostic::new(item.span(), "the number is too large"))
+}
+
+/// A date or a time, whether or not it is in quotes.
+pub(super) fn date_text(item: &Item) -> String {
+    match item.get_ref() {
+        DeValue::Datetime(time) => time.to_string(),
+        other => other.as_str().unwrap_or_default().trim().into(),
+    }
 }
 
 /// The value that goes with the word in `item`.

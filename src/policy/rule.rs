@@ -1,12 +1,16 @@
 //! A `[[rule]]`, checked and compiled.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::compile::Watch;
 use super::decision::Code;
 use super::eval::{Evaluator, Id};
+use super::exemption::{Exemption, covering};
 use super::facts::Scope;
 use super::rewrite::Rewrite;
 use super::value::Evaluated;
-use crate::job::Submission;
+use crate::job::{Fields, Submission};
 
 pub const EVENTS: [(&str, On); 2] = [("submit", On::Submit), ("update", On::Update)];
 
@@ -33,6 +37,12 @@ pub struct Rule {
     /// What it costs to judge one more partition.
     pub steps: usize,
     pub watches: Vec<Watch>,
+    pub exemptions: Vec<Arc<Exemption>>,
+    /// The secrets that it reads or rewrites.
+    pub secrets: Fields,
+    pub reads_reservations: bool,
+    /// The nodes that were made for it.
+    pub nodes: Range<Id>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,16 +56,43 @@ impl Rule {
         self.on.is_none_or(|on| (on == On::Update) == submission.update.is_some())
     }
 
-    /// Calls `act` for each partition and QOS in which the condition holds, until it gives true.
+    /// Calls `act` for each partition and QOS in which the condition holds and the job is not exempt,
+    /// until it gives true.
     pub fn each_turn(
         &self,
         evaluator: &Evaluator,
         mut act: impl FnMut() -> Evaluated<bool>,
     ) -> Evaluated<bool> {
+        self.turns(evaluator, |holds| match holds {
+            Ok(false) => Ok(false),
+            _ if covering(&self.exemptions, evaluator.scope)?.is_some() => Ok(false),
+            holds => holds.and_then(|_| act()),
+        })
+    }
+
+    /// The exemption that keeps the rule from the job, where `matters` says that it would have had an effect.
+    pub fn waiver(&self, evaluator: &Evaluator, mut matters: impl FnMut() -> bool) -> Option<&Exemption> {
+        let mut found = None;
+        let _ = (!self.exemptions.is_empty()).then(|| {
+            self.turns(evaluator, |holds| {
+                if holds != Ok(false) {
+                    found = covering(&self.exemptions, evaluator.scope)?.filter(|_| matters());
+                }
+                Ok(found.is_some())
+            })
+        });
+        found
+    }
+
+    fn turns(
+        &self,
+        evaluator: &Evaluator,
+        mut act: impl FnMut(Evaluated<bool>) -> Evaluated<bool>,
+    ) -> Evaluated<bool> {
         let scope = evaluator.scope;
         scope.rewind();
         loop {
-            if evaluator.test(self.when)? && act()? {
+            if act(evaluator.test(self.when))? {
                 return Ok(true);
             }
             if !scope.advance() {

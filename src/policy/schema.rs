@@ -23,6 +23,9 @@ pub fn schema() -> Value {
         "exempt_root": { "type": "boolean", "description": "Submissions by root and SlurmUser skip the rules." },
         "confine": { "type": "boolean", "description": "A job that Slurm only could place beyond a rule is narrowed, and not refused." },
         "test_cluster": text("The Slurm configuration that the tests run against, relative to this file."),
+        "test_clusters": { "type": "object", "additionalProperties": { "type": "string" }, "description": "The Slurm configuration of each cluster that a test names." },
+        "include": names("Further files of rules, exemptions, tables and tests, as globs relative to this file."),
+        "table_files": { "type": "object", "description": "Tables from plain lists or CSV files: name = \"path\"." },
         "records": closed(json!({
             "dir": text("The directory of the controller's records."),
             "max_mb": { "type": "integer", "minimum": 1, "default": records.max_mb, "description": "The most that a log takes, with its rotated files." },
@@ -31,6 +34,7 @@ pub fn schema() -> Value {
         "tables": { "type": "object", "description": "Data that rules read as tables.NAME." },
         "let": { "type": "object", "description": "Named values: name = \"CEL expression\"." },
         "rule": { "type": "array", "items": rule() },
+        "exempt": { "type": "array", "items": exemption() },
         "test": { "type": "array", "items": test() },
     }));
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
@@ -66,6 +70,7 @@ fn rule() -> Value {
         "on": words(&EVENTS, "By default a rule applies to both."),
         "mode": words(&MODES, "By default, the policy's."),
         "confine": { "type": "boolean", "description": "Whether this rule narrows a job where it can. By default, as the policy says." },
+        "ignore_case": { "type": "boolean", "description": "The keys of rename.gpu_type match in any case." },
         "deny": text("Refuses the job with this message. {expressions} are filled in."),
         "warn": text("Shows the user this message."),
         "help": text("What to type instead."),
@@ -97,19 +102,37 @@ fn rule() -> Value {
 fn rewrite(verb: Verb, kind: Kind) -> Value {
     let value = match kind {
         Kind::Flag => json!({ "type": ["boolean", "string"] }),
-        Kind::Count | Kind::Cpus | Kind::Gpus | Kind::Nice => json!({ "type": ["integer", "string"] }),
+        Kind::Count | Kind::Number | Kind::Cpus | Kind::Spare | Kind::Gpus | Kind::Nice => {
+            json!({ "type": ["integer", "string"] })
+        }
         Kind::Time => text("A time, such as \"4:00:00\"."),
         Kind::Memory | Kind::NodeMemory => text("An amount, such as \"64G\"."),
-        Kind::Text | Kind::LowerCase | Kind::GpuType => json!({ "type": "string" }),
-        Kind::Names | Kind::Partitions | Kind::OtherGres | Kind::Nodes => {
+        Kind::Text | Kind::LowerCase | Kind::GpuType | Kind::Word(_) => json!({ "type": "string" }),
+        Kind::Variables if verb != Verb::Remove => {
+            json!({ "type": "object", "additionalProperties": { "type": ["string", "integer"] } })
+        }
+        Kind::Names | Kind::Partitions | Kind::OtherGres | Kind::Nodes | Kind::Words(_) | Kind::Variables => {
             names("A list, or a string with commas.")
         }
     };
     match verb {
         Verb::Clamp => closed(json!({ "min": value, "max": value })),
-        Verb::Rename => json!({ "type": "object", "additionalProperties": value }),
+        Verb::Rename => json!({ "type": ["object", "string"], "additionalProperties": value }),
         _ => value,
     }
+}
+
+fn exemption() -> Value {
+    let mut exemption = closed(json!({
+        "rules": names("The rules that do not apply."),
+        "users": names("The users who are exempt."),
+        "groups": names("The Unix groups whose members are exempt."),
+        "accounts": names("The accounts whose jobs are exempt."),
+        "reason": text("Why. Records and explain show it."),
+        "until": { "description": "The last day, or the moment at which it ends." },
+    }));
+    exemption["required"] = json!(["rules", "reason"]);
+    exemption
 }
 
 fn test() -> Value {
@@ -118,6 +141,16 @@ fn test() -> Value {
     let mut test = closed(json!({
         "name": text("The name that a failure shows."),
         "sbatch": text("sbatch's arguments."),
+        "srun": text("srun's arguments, in place of sbatch's."),
+        "salloc": text("salloc's arguments, in place of sbatch's."),
+        "script": text("The batch script."),
+        "environment": { "type": "object", "additionalProperties": { "type": "string" }, "description": "Variables that the client has." },
+        "cluster": text("The name of the cluster."),
+        "time": { "description": "The local date and time of the submission." },
+        "accounts": names("The user's further accounts."),
+        "assoc_qos": names("The further QOS that the user may use."),
+        "qos_limits": { "type": "object", "description": "The limits of the job's QOS." },
+        "reservations": { "type": "array", "items": { "type": "object" }, "description": "The cluster's reservations." },
         "user": text("Who submits the job."),
         "groups": names("The user's groups, the primary one first."),
         "account": text("The user's default account."),
@@ -128,6 +161,7 @@ fn test() -> Value {
         "message": text("Text that the user's message must hold."),
         "fields": closed(fields),
     }));
-    test["required"] = json!(["sbatch", "expect"]);
+    test["required"] = json!(["expect"]);
+    test["oneOf"] = json!(["sbatch", "srun", "salloc"].map(|client| json!({ "required": [client] })));
     test
 }

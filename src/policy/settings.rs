@@ -43,6 +43,7 @@ pub enum OnBreach {
 pub enum NodesOverTasks {
     Deny,
     Warn,
+    Off,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,8 +58,8 @@ pub struct Records {
 pub(super) const MODES: [(&str, Mode); 2] = [("enforce", Mode::Enforce), ("audit", Mode::Audit)];
 pub(super) const ON_ERROR: [(&str, OnError); 2] = [("reject", OnError::Reject), ("accept", OnError::Accept)];
 pub(super) const ON_BREACH: [(&str, OnBreach); 2] = [("log", OnBreach::Log), ("hold", OnBreach::Hold)];
-pub(super) const NODES_OVER_TASKS: [(&str, NodesOverTasks); 2] =
-    [("deny", NodesOverTasks::Deny), ("warn", NodesOverTasks::Warn)];
+pub(super) const NODES_OVER_TASKS: [(&str, NodesOverTasks); 3] =
+    [("deny", NodesOverTasks::Deny), ("warn", NodesOverTasks::Warn), ("off", NodesOverTasks::Off)];
 
 impl Default for Settings {
     fn default() -> Self {
@@ -81,7 +82,7 @@ impl Settings {
         let text = document::decode(bytes).ok()?;
         let mut errors = Errors::default();
         let settings = Self::read(&document::parse(&text, &mut errors)?, &mut errors);
-        errors.finish("", &text).ok().map(|()| settings)
+        errors.is_empty().then_some(settings)
     }
 
     pub(super) fn read(root: &Item, errors: &mut Errors) -> Self {

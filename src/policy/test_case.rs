@@ -1,23 +1,41 @@
 //! A policy's `[[test]]` cases.
 
+use std::collections::BTreeMap;
+
+use jiff::civil::DateTime;
 use serde::Serialize;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 
 use super::compile::{Compiler, Typed};
 use super::diagnostics::Diagnostic;
-use super::document::{Entry, Item, allow_only, choice, entries, get, one_or_many, read, string};
+use super::document::{Entry, Item, allow_only, choice, date_text, entries, get, one_or_many, read, string};
 use super::eval::{Evaluator, Id, Program};
 use super::explain::shown;
 use super::facts::{Inputs, Scope};
 use super::names;
 use crate::cluster::Text;
+use crate::job::{QosLimits, ReservationInfo};
 
 #[derive(Clone, Debug)]
 pub struct Test {
     pub name: Option<String>,
-    /// The line of its `[[test]]`.
+    /// The place of its `[[test]]`.
+    pub file: String,
     pub line: usize,
-    /// sbatch's arguments, already split.
-    pub sbatch: Vec<String>,
+    pub client: Client,
+    /// Already split.
+    pub arguments: Vec<String>,
+    pub script: Option<String>,
+    pub environment: BTreeMap<String, String>,
+    pub cluster: Option<String>,
+    /// What the controller's clock shows.
+    pub time: Option<DateTime>,
+    /// The user's further accounts, and further QOS.
+    pub accounts: Vec<Text>,
+    pub assoc_qos: Vec<Text>,
+    /// Those of the job's QOS.
+    pub qos_limits: QosLimits,
+    pub reservations: Vec<ReservationInfo>,
     pub user: Option<String>,
     /// The primary group first.
     pub groups: Vec<String>,
@@ -41,19 +59,52 @@ pub enum Expect {
     Reject,
 }
 
-const KEYS: [&str; 11] =
-    ["name", "sbatch", "user", "groups", "account", "qos", "update", "expect", "rule", "message", "fields"];
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Client {
+    #[default]
+    Sbatch,
+    Srun,
+    Salloc,
+}
+
+impl Client {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sbatch => "sbatch",
+            Self::Srun => "srun",
+            Self::Salloc => "salloc",
+        }
+    }
+}
+
+#[rustfmt::skip]
+const KEYS: [&str; 21] = [
+    "name", "sbatch", "srun", "salloc", "script", "environment", "cluster", "time", "user", "groups", "account",
+    "accounts", "qos", "assoc_qos", "qos_limits", "reservations", "update", "expect", "rule", "message", "fields",
+];
 pub(super) const EXPECT: [(&str, Expect); 2] = [("accept", Expect::Accept), ("reject", Expect::Reject)];
 
 impl Test {
-    pub(super) fn read(table: &Item, line: usize, rules: &[Text], compiler: &mut Compiler) -> Option<Self> {
+    pub(super) fn read(
+        table: &Item,
+        (file, line): (&str, usize),
+        rules: &[Text],
+        compiler: &mut Compiler,
+    ) -> Option<Self> {
         let mut fields = vec![];
         if let Some(item) = get(table, "fields") {
             FieldCheck::read_all("job", item, compiler, &mut fields);
         }
         let errors = &mut compiler.errors;
         allow_only(table, &KEYS, errors);
-        for (key, example) in [("sbatch", "\"--gpus=1\""), ("expect", "\"accept\" or \"reject\"")] {
+        let clients = [Client::Sbatch, Client::Srun, Client::Salloc].into_iter();
+        let mut clients = clients.filter_map(|client| Some((client, get(table, client.name())?)));
+        let client = clients.next().map(|found| found.0).unwrap_or_default();
+        let script = get(table, "script").filter(|_| client != Client::Sbatch);
+        if let Some(item) = clients.next().map(|found| found.1).or(script) {
+            errors.note(Diagnostic::new(item.span(), format!("this does not go with `{}`", client.name())));
+        }
+        for (key, example) in [(client.name(), "\"--gpus=1\""), ("expect", "\"accept\" or \"reject\"")] {
             if get(table, key).is_none() {
                 let error = Diagnostic::new(table.span(), format!("this test has no `{key}`"));
                 errors.note(error.help(format!("add: {key} = {example}")));
@@ -67,7 +118,17 @@ impl Test {
         Some(Self {
             name: read(table, "name", errors, owned),
             line,
-            sbatch: read(table, "sbatch", errors, arguments).unwrap_or_default(),
+            file: file.into(),
+            client,
+            arguments: read(table, client.name(), errors, arguments).unwrap_or_default(),
+            script: read(table, "script", errors, owned),
+            environment: read(table, "environment", errors, deserialize).unwrap_or_default(),
+            cluster: read(table, "cluster", errors, owned),
+            time: read(table, "time", errors, time),
+            accounts: read(table, "accounts", errors, lower_case).unwrap_or_default(),
+            assoc_qos: read(table, "assoc_qos", errors, lower_case).unwrap_or_default(),
+            qos_limits: read(table, "qos_limits", errors, deserialize).unwrap_or_default(),
+            reservations: read(table, "reservations", errors, deserialize).unwrap_or_default(),
             user: read(table, "user", errors, owned),
             groups: read(table, "groups", errors, |item| one_or_many(item).iter().map(owned).collect())
                 .unwrap_or_default(),
@@ -81,6 +142,22 @@ impl Test {
             expect: read(table, "expect", errors, |item| choice(item, &EXPECT))?,
         })
     }
+}
+
+fn deserialize<T: DeserializeOwned>(item: &Item) -> Result<T, Diagnostic> {
+    T::deserialize(item.clone().into_deserializer())
+        .map_err(|error| Diagnostic::new(error.span().unwrap_or(item.span()), error.message()))
+}
+
+fn lower_case(item: &Item) -> Result<Vec<Text>, Diagnostic> {
+    one_or_many(item).iter().map(|item| Ok(string(item)?.to_ascii_lowercase().into())).collect()
+}
+
+fn time(item: &Item) -> Result<DateTime, Diagnostic> {
+    date_text(item).parse().map_err(|_| {
+        Diagnostic::new(item.span(), "expected a local date and time")
+            .help("write it as in time = 2027-03-01T14:00:00")
+    })
 }
 
 fn arguments(item: &Item) -> Result<Vec<String>, Diagnostic> {

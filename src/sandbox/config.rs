@@ -29,6 +29,8 @@ pub struct Spec {
     pub shared: bool,
     /// The rules judge root and SlurmUser like anyone else, in updates too.
     pub nobody_is_exempt: bool,
+    /// The records hold scripts, arguments and environments.
+    pub records_secrets: bool,
 }
 
 /// Where the plugin is loaded.
@@ -81,7 +83,7 @@ MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
 GresTypes=gpu
 SlurmdParameters=config_overrides
 ReturnToService=2
@@ -100,6 +102,7 @@ impl Default for Spec {
             node_arguments: "log_dir=@DIR@/log".into(),
             shared: false,
             nobody_is_exempt: false,
+            records_secrets: false,
         }
     }
 }

@@ -18,6 +18,8 @@ pub enum Error {
     Daemon { daemon: String, problem: &'static str, log: String },
     #[error("the sandbox's controller records nothing; sbatch says: {0}")]
     Silent(String),
+    #[error("{0}")]
+    Script(String),
     #[error("the sandbox failed: {0}")]
     Io(#[from] io::Error),
 }

@@ -5,6 +5,7 @@
 //! removes the directory however the sandbox's owner ends.
 
 pub mod capture;
+pub mod client;
 mod config;
 mod error;
 mod installation;
@@ -18,3 +19,4 @@ pub use config::{Roles, Spec};
 pub use error::{Error, Result};
 pub use installation::{Installation, installed_release, plugin_dir, program};
 pub use running::{Daemon, Sandbox, wait_until};
+pub use site::restore_access;

@@ -18,7 +18,7 @@ use super::installation::{Installation, ROLE_FILES, program};
 use super::ports::Ports;
 use super::supervisor::{Launch, Supervisor, drop_slurm_variables};
 use super::{Error, Result, Spec, config};
-use crate::controller::NOBODY_IS_EXEMPT;
+use crate::controller::{NOBODY_IS_EXEMPT, RECORDS_SECRETS};
 
 /// Built from `loopback.c`.
 const PRELOAD: &str = "plugins/loopback.so";
@@ -49,19 +49,21 @@ pub struct Sandbox {
     ports: Ports,
     installation: Installation,
     started: HashMap<Daemon, Pid>,
-    nobody_is_exempt: bool,
+    /// The variables that are set for the daemons.
+    switches: Vec<&'static str>,
 }
 
 impl Sandbox {
     /// Lays out the directory and starts munged, but neither of Slurm's daemons.
     pub fn create(spec: &Spec, installation: Installation) -> Result<Self> {
         let supervisor = Supervisor::start(&installation.command)?;
+        let switches = [(NOBODY_IS_EXEMPT, spec.nobody_is_exempt), (RECORDS_SECRETS, spec.records_secrets)];
         let mut sandbox = Self {
             supervisor,
             ports: Ports::reserve()?,
             installation,
             started: HashMap::new(),
-            nobody_is_exempt: spec.nobody_is_exempt,
+            switches: switches.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect(),
         };
         sandbox.lay_out(spec)?;
         sandbox.start(&Daemon::Munge)?;
@@ -167,7 +169,7 @@ impl Sandbox {
             }
         };
         let mut environment = self.environment();
-        environment.extend(self.nobody_is_exempt.then(|| (NOBODY_IS_EXEMPT.into(), "1".into())));
+        environment.extend(self.switches.iter().map(|&name| (name.into(), "1".into())));
         let pid = self.supervisor.launch(&Launch {
             program: program(name)?,
             arguments: own.into_iter().chain(arguments.iter().map(ToString::to_string)).collect(),

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use super::{Roles, Spec};
+use crate::cluster::{Cluster, PARTITION_FLAGS, Text};
 use crate::conf::{Conf, Pair};
 use crate::gres;
 use crate::hostlist::{self, HostList};
@@ -25,7 +26,7 @@ const NODE_SET: &str = "Feature Nodes";
 const PARTITION: &str = "Nodes Default State Alternate SelectTypeParameters \
     DefaultTime MaxTime MinNodes MaxNodes MaxCPUsPerNode MaxCPUsPerSocket \
     DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode MaxMemPerCPU MaxMemPerNode \
-    OverSubscribe Shared Exclusive ExclusiveUser";
+    OverSubscribe Shared Exclusive ExclusiveUser PriorityJobFactor PriorityTier";
 
 impl Spec {
     /// A controller with the nodes and partitions of `site`, for jobs that never run.
@@ -70,6 +71,32 @@ impl Spec {
             alike.iter().map(|(hardware, names)| format!("NodeName={} {hardware}\n", hostlist::fold(names)));
         // Before any `NodeName=DEFAULT`, which does not hold for them.
         self.nodes.insert_str(0, &String::from_iter(lines));
+    }
+}
+
+/// Gives the sandbox's `cluster` those settings of the site's partitions that the sandbox leaves out.
+pub fn restore_access(cluster: &mut Cluster, site: &Conf) {
+    for line in site.partitions() {
+        let Some(partition) = cluster.partitions.iter_mut().find(|each| each.name == line.name) else {
+            continue;
+        };
+        let text = |key| {
+            Text::from(line.get(key).filter(|value| !value.eq_ignore_ascii_case("ALL")).unwrap_or_default())
+        };
+        let names = |list: Text| list.split_terminator(',').map(Text::from).collect();
+        let lower_case = |key| names(text(key).to_ascii_lowercase());
+        partition.qos = Some(text("QOS").to_ascii_lowercase()).filter(|qos| !qos.is_empty());
+        let settings = partition.settings.get_or_insert_default();
+        settings.allow_groups = names(text("AllowGroups"));
+        [settings.allow_accounts, settings.deny_accounts, settings.allow_qos, settings.deny_qos] =
+            ["AllowAccounts", "DenyAccounts", "AllowQos", "DenyQos"].map(lower_case);
+        (settings.allow_alloc_nodes, settings.billing_weights) =
+            (text("AllocNodes"), text("TRESBillingWeights"));
+        settings.flags = PARTITION_FLAGS
+            .iter()
+            .filter(|flag| text(flag).eq_ignore_ascii_case("YES"))
+            .map(|&flag| flag.into())
+            .collect();
     }
 }
 

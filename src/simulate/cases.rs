@@ -1,102 +1,79 @@
 //! Runs a policy's cases, and compares each with what it expects.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 
 use super::judgement::Judgement;
-use super::test_report::{Case, Mismatch, Report};
-use super::test_user::{Description, TestUser};
+use super::scenario::{self, Played, Scenario};
+use super::test_report::{Case, Mismatch};
 use crate::cluster::Cluster;
 use crate::conf::Conf;
-use crate::job::{Submission, sbatch};
-use crate::policy::{Expect, Policy, Test, Verdict};
+use crate::job::{Asked, Submission};
+use crate::policy::{Expect, Mention, Policy, Test, Verdict};
 use crate::sandbox;
-use crate::sandbox::capture::{Answer, Capture, Request};
+use crate::sandbox::capture::Capture;
 
-/// A case on its way.
+/// A case that has been played.
 struct Run<'a> {
     policy: &'a Policy,
     cluster: &'a Cluster,
     test: &'a Test,
-    test_user: TestUser,
-    /// The sandbox's answer to the latest submission.
-    queued: Answer,
-    /// Each is an error if the request could not be sent.
-    submitted: Result<Judgement, String>,
-    updated: Option<Result<Judgement, String>>,
+    scenario: Scenario,
+    played: Played,
 }
 
-/// The cases go step by step together, since each batch of requests ends with a wait for its records.
-pub fn run(policy: &Policy, site: &Conf, capture: &Capture) -> sandbox::Result<Report> {
-    let submit = |test: &Test| Request::Submit(test.sbatch.iter().map(OsString::from).collect());
-    let answers = capture.send(&policy.tests.iter().map(submit).collect::<Vec<_>>())?;
-    let start = |(test, queued)| {
-        let test_user = TestUser::new(&description(test), site);
-        let submitted = Judgement::of(&queued, policy, &capture.cluster, &test_user);
-        Run { policy, cluster: &capture.cluster, test, test_user, queued, submitted, updated: None }
-    };
-    let mut runs: Vec<_> = policy.tests.iter().zip(answers).map(start).collect();
-    step(capture, &mut runs, Run::resubmission, |run, answer| run.queued = answer)?;
-    step(capture, &mut runs, Run::update, |run, answer| {
-        run.updated = Some(Judgement::of(&answer, policy, run.cluster, &run.test_user));
-    })?;
-    Ok(Report::new(policy, runs.iter().map(Run::case).collect()))
-}
-
-/// Sends a request for each run that has one, and hands each its answer.
-fn step<'a>(
+/// The results of `tests`, and the names in them and in the rules that the cluster lacks.
+pub fn run(
+    policy: &Policy,
+    tests: &[&Test],
+    site: &Conf,
     capture: &Capture,
-    runs: &mut [Run<'a>],
-    request: impl Fn(&mut Run<'a>) -> Option<Request>,
-    answered: impl Fn(&mut Run<'a>, Answer),
-) -> sandbox::Result<()> {
-    let (requests, asking): (Vec<_>, Vec<_>) =
-        runs.iter_mut().filter_map(|run| Some((request(run)?, run))).unzip();
-    asking.into_iter().zip(capture.send(&requests)?).for_each(|(run, answer)| answered(run, answer));
-    Ok(())
+) -> sandbox::Result<(Vec<Case>, Vec<String>)> {
+    let scenarios = Vec::from_iter(tests.iter().map(|test| Scenario::of_test(test, site, policy)));
+    let (cluster, played) = (&*capture.cluster, scenario::play(&scenarios, policy, capture, &|| ())?);
+    let run = |((&test, scenario), played)| Run { policy, cluster, test, scenario, played };
+    let runs = Vec::from_iter(tests.iter().zip(scenarios).zip(played).map(run));
+    let in_rules = policy.mentions_on(&cluster.name).into_iter().map(|name| ("the policy".to_owned(), name));
+    let in_tests = runs.iter().flat_map(|run| {
+        run.mentions()
+            .into_iter()
+            .map(|name| (format!("the test at {}:{}", run.test.file, run.test.line), name))
+    });
+    let lacked = |(place, mention)| {
+        let (kind, name) = match mention {
+            Mention::Partition(name) if cluster.partition(&name).is_none() => ("partition", name),
+            Mention::GpuType(name) if !gpu_types(cluster).contains(name.as_str()) => ("GPU type", name),
+            _ => return None,
+        };
+        Some(format!("{place} names the {kind} `{name}`, which the cluster {} lacks", cluster.name))
+    };
+    Ok((runs.iter().map(Run::case).collect(), in_rules.chain(in_tests).filter_map(lacked).collect()))
 }
 
-fn description(test: &Test) -> Description<'_> {
-    Description {
-        user: test.user.as_deref(),
-        groups: &test.groups,
-        default_account: test.account.as_deref(),
-        default_qos: test.qos.as_deref(),
-    }
+pub fn gpu_types(cluster: &Cluster) -> BTreeSet<&str> {
+    cluster.shapes.iter().flat_map(|shape| &shape.gpus).filter_map(|gpus| gpus.model.as_deref()).collect()
 }
 
 impl Run<'_> {
-    /// The submission, if the case goes on to an update.
-    fn to_update(&self) -> Option<&Judgement> {
-        self.submitted.as_ref().ok().filter(|judged| judged.accepted() && !self.test.update.is_empty())
-    }
-
-    /// An update is about the job as the policy left it, and the sandbox queued it as it was typed.
-    fn resubmission(&mut self) -> Option<Request> {
-        let components =
-            self.to_update().filter(|judged| judged.rewritten())?.components.iter().map(|component| {
-                let job = component.job();
-                let directory = job.work_dir.iter().map(|directory| format!("--chdir={directory}"));
-                sbatch::options(job)
-                    .into_iter()
-                    .filter(|word| word.starts_with("--"))
-                    .chain(directory)
-                    .collect()
-            });
-        let words = components.collect::<Vec<Vec<_>>>().join(&":".to_owned());
-        Some(Request::Submit(words.into_iter().map(OsString::from).collect()))
-    }
-
-    fn update(&mut self) -> Option<Request> {
-        self.to_update()?;
-        if self.queued.job_id.is_none() {
-            self.updated =
-                Some(Err(format!("Slurm does not queue the job: {}", self.queued.said.join("; "))));
+    /// What the job names in the end. A test of the rule that refuses a wrong name may have any.
+    fn mentions(&self) -> BTreeSet<Mention> {
+        let is_deliberate = self.test.expect == Expect::Reject && !self.test.rules.is_empty();
+        let last = self.played.updated.as_ref().unwrap_or(&self.played.submitted);
+        let mut names = BTreeSet::new();
+        for job in last
+            .iter()
+            .filter(|_| !is_deliberate)
+            .flat_map(|judged| &judged.components)
+            .map(|each| each.job())
+        {
+            names.extend(job.partition_names().map(|name| Mention::Partition(name.into())));
+            let types = Asked::of(job).into_iter().flat_map(|asked| asked.types).filter_map(|each| each.name);
+            names.extend(types.map(|name| Mention::GpuType(name.into())));
         }
-        Some(Request::Update(self.queued.job_id?, self.test.update.clone()))
+        names
     }
 
     fn case(&self) -> Case {
-        let (submitted, updated) = (&self.submitted, self.updated.as_ref());
+        let (submitted, updated) = (&self.played.submitted, self.played.updated.as_ref());
         let last = updated.unwrap_or(submitted);
         let (error, mismatches) = match last {
             Err(error) => (Some(error.clone()), Vec::new()),
@@ -110,6 +87,7 @@ impl Run<'_> {
         rules.dedup();
         Case {
             name: self.test.name.clone().unwrap_or_else(|| self.name()),
+            file: self.test.file.clone(),
             line: self.test.line,
             passed: error.is_none() && mismatches.is_empty(),
             rules,
@@ -120,10 +98,8 @@ impl Run<'_> {
     }
 
     fn name(&self) -> String {
-        let Test { user, sbatch, update, .. } = self.test;
-        let user = user.as_ref().map(|user| format!("{user}: ")).unwrap_or_default();
-        let then = if update.is_empty() { "" } else { "; scontrol update " };
-        format!("{user}sbatch {}{then}{}", sbatch::quoted(sbatch), sbatch::quoted(update))
+        let user = self.test.user.as_ref().map(|user| format!("{user}: ")).unwrap_or_default();
+        user + &self.scenario.line()
     }
 
     fn mismatches(&self, judged: &Judgement) -> Vec<Mismatch> {
@@ -156,7 +132,7 @@ impl Run<'_> {
             _ => first.job(),
         };
         let left = Submission { job: job.clone(), ..first.submission.clone() };
-        let found = self.policy.check_fields(self.test, Some(self.cluster), &left, &self.test_user.facts);
+        let found = self.policy.check_fields(self.test, Some(self.cluster), &left, &self.scenario.user);
         found.into_iter().map(|field| Mismatch::new(field.field, field.expected, field.actual)).collect()
     }
 }

@@ -9,10 +9,10 @@ use super::judgement::Judgement;
 use super::runs::Run;
 use crate::cluster::{Cluster, Text};
 use crate::job::sbatch::{self, Change};
-use crate::job::{Asked, Bounds, Demand, Identity, Job, Submission};
-use crate::policy::{self, Outcome, Policy, Step, Verdict};
+use crate::job::{Asked, Bounds, Demand, Identity, Job, Owner, Submission};
+use crate::policy::{self, Outcome, Policy, Step, Verdict, Waiver};
 use crate::record::allocation::Start;
-use crate::record::decision::{Facts, Record};
+use crate::record::decision::Record;
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -76,7 +76,7 @@ pub struct Amount {
 }
 
 impl Explanation {
-    pub fn of_request(judged: &Judgement, policy: &Policy, cluster: &Cluster, owner: &Facts) -> Self {
+    pub fn of_request(judged: &Judgement, policy: &Policy, cluster: &Cluster, owner: &dyn Owner) -> Self {
         let component = |submission| {
             let (decision, steps) = policy::explain(policy, Some(cluster), submission, owner);
             Component::new(submission, Some(cluster), steps, decision.rewritten.as_deref())
@@ -100,7 +100,7 @@ impl Explanation {
         }
         Self {
             time: None,
-            user: owner.user.clone().unwrap_or_default(),
+            user: owner.identity().cloned().unwrap_or_default(),
             outcome: if judged.accepted() { "accept" } else { "reject" },
             rules: judged.rules(policy, None),
             message: judged.message().into_iter().map(String::from).collect(),
@@ -112,7 +112,13 @@ impl Explanation {
     }
 
     /// Adds what to ask for instead of the refused job that has these `components`.
-    pub fn advise(&mut self, components: &[Submission], policy: &Policy, cluster: &Cluster, owner: &Facts) {
+    pub fn advise(
+        &mut self,
+        components: &[Submission],
+        policy: &Policy,
+        cluster: &Cluster,
+        owner: &dyn Owner,
+    ) {
         let advise =
             |submission| policy::advise(policy, cluster, submission, owner).map(|job| sbatch::line(&job));
         let lines: Option<Vec<_>> = components.iter().map(advise).collect();
@@ -137,7 +143,11 @@ impl Explanation {
         Self {
             instead: cluster.filter(|_| is_refused).and_then(advise).map(|job| sbatch::line(&job)),
             outcome: word(decision.outcome),
-            rules: steps.iter().map(|step| step.rule.clone()).collect(),
+            rules: steps
+                .iter()
+                .filter(|step| step.verdict != Verdict::Exempt)
+                .map(|step| step.rule.clone())
+                .collect(),
             message: decision.message.lines().map(String::from).collect(),
             components: vec![Component::new(&submission, cluster, steps, decision.rewritten.as_deref())],
             notes: is_other.then_some(note).into_iter().collect(),
@@ -154,7 +164,17 @@ impl Explanation {
             changes: Vec::new(),
             message: String::new(),
         };
-        let steps = record.rules.iter().zip(&record.verdicts).map(step).collect();
+        let waived = |waiver: &Waiver| Step {
+            message: waiver.reason.to_string(),
+            ..step((&waiver.rule, &Verdict::Exempt))
+        };
+        let steps = record
+            .rules
+            .iter()
+            .zip(&record.verdicts)
+            .map(step)
+            .chain(record.exemptions.iter().map(waived))
+            .collect();
         let rewritten = record.rewritten.is_some().then(|| record.final_job());
         let by_number = || Identity { name: record.job.uid.to_string().into(), groups: Vec::new() };
         let note = format!(

@@ -4,7 +4,7 @@ use super::test_user::TestUser;
 use crate::cluster::{Cluster, Text};
 use crate::job::{Job, Submission};
 use crate::policy::{self, BUILTIN_RULE, Decision, Outcome, Policy, Verdict};
-use crate::sandbox::capture::Answer;
+use crate::sandbox::client::Answer;
 
 /// How our own lines begin, among those of a client.
 const OURS: &str = "gresgate: ";
@@ -43,10 +43,7 @@ impl Judgement {
         }
         let judge = |record| {
             let submission = test_user.submission(record);
-            Component {
-                decision: policy::decide(policy, Some(cluster), &submission, &test_user.facts),
-                submission,
-            }
+            Component { decision: policy::decide(policy, Some(cluster), &submission, test_user), submission }
         };
         Ok(Self { filter, components: answer.records.iter().map(judge).collect(), remarks })
     }

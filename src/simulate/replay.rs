@@ -2,7 +2,7 @@
 
 use super::replay_report::{Example, Kind, Report};
 use crate::cluster::{Cluster, Text};
-use crate::job::{Job, Submission, sbatch};
+use crate::job::{Job, SECRETS, Secret, Submission, sbatch};
 use crate::policy::{self, Decision, Policy, Verdict};
 use crate::record::decision::{self, Record};
 
@@ -13,10 +13,13 @@ pub fn replay(mut record: Record, cluster: Option<&Cluster>, policy: &Policy, re
         return;
     }
     let (job, update) = (std::mem::take(&mut record.job), record.update.take());
-    let submission = Submission { job, update, privileged: record.privileged };
+    let submission = Submission { job, update, privileged: record.privileged, now: record.moment() };
     let decision = policy::decide(policy, cluster, &submission, &record.owner);
     let kind = match (record.outcome == decision::Outcome::Accept, decision.outcome) {
-        (_, policy::Outcome::Retry) => return report.undecided += 1,
+        (_, policy::Outcome::Retry) => {
+            report.undecided += 1;
+            return report.lacking_secrets += u64::from(needs_secrets(submission, cluster, policy, &record));
+        }
         (true, policy::Outcome::Reject(_)) => Kind::NewlyRefused,
         (false, policy::Outcome::Accept) => Kind::NewlyAccepted,
         (true, policy::Outcome::Accept) if !rewrites_alike(&record, &decision) => Kind::RewrittenDifferently,
@@ -29,6 +32,20 @@ pub fn replay(mut record: Record, cluster: Option<&Cluster>, policy: &Policy, re
         return;
     }
     report.add(kind, &replayed.user(), &replayed.causes(kind), || replayed.example(kind));
+}
+
+/// Whether a secret is what the decision waits for.
+fn needs_secrets(
+    mut submission: Submission,
+    cluster: Option<&Cluster>,
+    policy: &Policy,
+    record: &Record,
+) -> bool {
+    let job = &mut submission.job;
+    [job.script, job.argv, job.environment, job.spank_job_env] = [(); 4].map(|()| Some(Secret::default()));
+    submission.update.iter_mut().for_each(|update| update.old.copy_fields(job, SECRETS));
+    !policy.secrets().is_empty()
+        && policy::decide(policy, cluster, &submission, &record.owner).outcome != policy::Outcome::Retry
 }
 
 /// The quick test that most records pass: the same fields were given the same values.

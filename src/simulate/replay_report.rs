@@ -32,6 +32,9 @@ pub struct Report {
     pub counts: Counts,
     /// The policy needs a fact that the record lacks.
     pub undecided: u64,
+    /// Of those, the ones that need a script, arguments or an environment.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lacking_secrets: u64,
     /// Lines and files that could not be read.
     pub unreadable: u64,
     pub by_rule: BTreeMap<Text, Counts>,
@@ -100,4 +103,8 @@ impl Report {
 fn entry<'a>(counts: &'a mut BTreeMap<Text, Counts>, name: &str) -> &'a mut Counts {
     let has_room = counts.len() < MAX_NAMES || counts.contains_key(name);
     counts.entry(if has_room { name } else { OTHERS }.into()).or_default()
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

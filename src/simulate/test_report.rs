@@ -12,11 +12,14 @@ pub struct Report {
     pub tests: Vec<Case>,
     /// The rules that no test fired.
     pub untested_rules: Vec<Text>,
+    /// A sentence for each partition and GPU type that is named, and that the cluster lacks.
+    pub unknown_names: Vec<String>,
 }
 
 #[derive(Serialize)]
 pub struct Case {
     pub name: String,
+    pub file: String,
     pub line: usize,
     pub passed: bool,
     /// The rules that fired.
@@ -42,11 +45,17 @@ impl Mismatch {
 }
 
 impl Report {
-    pub fn new(policy: &Policy, tests: Vec<Case>) -> Self {
+    pub fn new(policy: &Policy, tests: Vec<Case>, unknown_names: Vec<String>) -> Self {
         let passed = tests.iter().filter(|case| case.passed).count();
         let untested =
             |rule: &&Text| *rule != BUILTIN_RULE && !tests.iter().any(|case| case.rules.contains(rule));
         let untested_rules = policy.rule_names().iter().filter(untested).cloned().collect();
-        Self { passed, failed: tests.len() - passed, tests, untested_rules }
+        Self { passed, failed: tests.len() - passed, tests, untested_rules, unknown_names }
+    }
+
+    /// What `--strict` fails on.
+    pub fn gaps(&self) -> Vec<String> {
+        let untested = self.untested_rules.iter().map(|rule| format!("no test fires the rule {rule}"));
+        untested.chain(self.unknown_names.iter().cloned()).collect()
     }
 }

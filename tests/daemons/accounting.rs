@@ -126,3 +126,20 @@ fn without_accounting_there_are_no_defaults() {
     lab.user("bob").sbatch("--hold -G1").fails().says("GPUs are for the account physics, and yours is <>");
     assert_eq!(resolved(&lab, "bob", "-G1 -A Physics"), "physics/");
 }
+
+#[test]
+fn a_rule_sees_the_owners_rights_and_the_limits_of_the_qos() {
+    let seen = "<{user.accounts}/{job.assoc_qos.sort()}/{job.qos_limits.max_wall}/\
+                {job.qos_limits.max_tres_per_job}/{user.partitions.sort()}>";
+    let (lab, _accounting) = start(
+        "AccountingStorageEnforce=associations,qos",
+        &format!("version = 1\n[[rule]]\nname = 'r'\nwarn = '{seen}'"),
+    );
+    let submit = |options: &str| lab.user("alice").sbatch(&format!("-H {options}"));
+    lab.root().run("sacctmgr -i modify qos fast set MaxWall=90 MaxTRESPerJob=cpu=8").succeeds();
+    wait_until("the limits", || submit("").stderr.contains("1:30:00"));
+    submit("").says("<chemistry,physics,single/fast,normal,slow/1:30:00/cpu:8/gpu,special>");
+    submit("-A single").says("/only/UNLIMITED//");
+    lab.root().run("scontrol update PartitionName=special DenyAccounts=physics,chemistry,single").succeeds();
+    submit("").says("/gpu>");
+}

@@ -187,3 +187,26 @@ fn a_rule_that_fails_refuses_only_that_job() {
     assert_eq!(record["verdicts"][0], "error");
     across_restarts(&lab, || drop(lab.user("bob").sbatch("--hold").succeeds()));
 }
+
+#[test]
+fn several_files_reload_and_fall_back_as_one() {
+    let main = "version = 1\ninclude = 'rules/*.toml'\ntable_files.free = 'free.txt'";
+    let rule = "[[rule]]\nname = 'r'\nwhen = 'job.gpus.min > 2 && !(user.name in tables.free)'\ndeny = 'A job may have 2'";
+    let builder = Lab::builder().roles(Roles { controller: true, ..Roles::NONE }).policy(main);
+    let lab = builder.file("rules/a.toml", rule).file("free.txt", "bob\n").start();
+    assert!(allows(&lab, 3));
+    lab.write("free.txt", "alice\n");
+    wait_until("the new list", || !allows(&lab, 3));
+
+    lab.write("rules/b.toml", "[[rule]]\nname = 'r'");
+    lab.wait_log("slurmctld", "rules/b.toml:2:8: another rule is named `r`");
+    lab.write("free.txt", "bob\n");
+    across_restarts(&lab, || assert!(allows(&lab, 2) && !allows(&lab, 3)));
+
+    fs::remove_file(lab.path("rules/a.toml")).unwrap();
+    fs::remove_file(lab.path("rules/b.toml")).unwrap();
+    lab.wait_log("slurmctld", "rules/a.toml: it is absent, and counts as removed after 60 seconds");
+    assert!(!allows(&lab, 3));
+    lab.write("rules/a.toml", rule);
+    wait_until("the mended policy", || allows(&lab, 3));
+}

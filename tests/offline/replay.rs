@@ -116,7 +116,7 @@ prop_compose! {
         user in option::weighted(0.95, select(&["alice", "bob"][..])),
     ) -> (Submission, Facts) {
         let update = old.map(|old| Box::new(Update { job_id: 7, sets: old.differences(&job), old, pending, ..Update::default() }));
-        (Submission { job, update, privileged }, user.map(owner).unwrap_or_default())
+        (Submission { job, update, privileged, ..Submission::default() }, user.map(owner).unwrap_or_default())
     }
 }
 

@@ -12,8 +12,8 @@ use nix::unistd::{Uid, User};
 use super::outcome::Result;
 use super::{Outcome, inputs, output};
 use crate::job::sbatch;
-use crate::policy::Policy;
-use crate::sandbox::capture::Request;
+use crate::policy::{Client, Policy};
+use crate::sandbox::client::Request;
 use crate::simulate::explanation::Explanation;
 use crate::simulate::history::{History, Recorded};
 use crate::simulate::judgement::Judgement;
@@ -103,20 +103,20 @@ impl Args {
         };
         let test_user = TestUser::new(&description, &site);
         let capture = inputs::capture(&site, conf.as_deref(), &policy.settings, None)?;
-        let answer = capture.send(&[Request::Submit(self.sbatch.clone())])?.pop().unwrap_or_default();
+        let request = test_user.request(Request::new(Client::Sbatch, &self.sbatch), &policy);
+        let answer = capture.send(std::slice::from_ref(&request))?.pop().unwrap_or_default();
         let mut judged = Judgement::of(&answer, &policy, &capture.cluster, &test_user)?;
         let is_per_node = self.names_gpus_per_node();
         if is_per_node {
             judged.components.iter_mut().for_each(|component| component.decision.advise_gpus_per_node());
         }
-        let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &test_user.facts);
+        let mut explanation = Explanation::of_request(&judged, &policy, &capture.cluster, &test_user);
         if !judged.accepted() {
-            let unfiltered =
-                judged.components.is_empty().then(|| Request::SubmitUnfiltered(self.sbatch.clone()));
+            let unfiltered = judged.components.is_empty().then_some(Request { unfiltered: true, ..request });
             let answer = capture.send(unfiltered.as_slice())?.pop().unwrap_or(answer);
             let components: Vec<_> =
                 answer.records.iter().map(|record| test_user.submission(record)).collect();
-            explanation.advise(&components, &policy, &capture.cluster, &test_user.facts);
+            explanation.advise(&components, &policy, &capture.cluster, &test_user);
         }
         if is_per_node {
             explanation.instead = explanation.instead.as_deref().map(sbatch::with_gpus_per_node);

@@ -117,6 +117,7 @@ fn print_step(step: &Step) -> io::Result<()> {
         Verdict::Warn => ("warns", "warn"),
         Verdict::Deny => ("refuses", "refuse"),
         Verdict::Error => ("fails", "fail"),
+        Verdict::Exempt => ("is waived", "be waived"),
     };
     let effect = if step.audit { format!("would {would}, but is in audit mode") } else { does.into() };
     output::toned_line(Tone::Heading, row("Rule", format_args!("{} {effect}", step.rule)))?;
@@ -127,7 +128,8 @@ fn print_step(step: &Step) -> io::Result<()> {
         .map(|change| format!("  {}: {} -> {}", change.field, change.before, change.after));
     // Otherwise the message is among those that the user sees.
     let unsaid = step.message.lines().filter(|_| step.audit).map(|line| format!("  would say: {line}"));
-    rows("", values.chain(changes).chain(unsaid))
+    let reason = (step.verdict == Verdict::Exempt).then(|| format!("  reason: {}", step.message));
+    rows("", values.chain(changes).chain(unsaid).chain(reason))
 }
 
 fn range(Amount { min, max, .. }: Amount, show: impl Fn(u64) -> String) -> String {

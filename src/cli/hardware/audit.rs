@@ -3,12 +3,13 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, ZonedDateTime, civil};
 
 use super::format::status;
 use crate::cli::Outcome;
 use crate::cli::output;
+use crate::cli::period::moment;
 use crate::counted;
 use crate::hostlist::HostList;
 use crate::node::audit::{Audit, Counts, Filter};
@@ -80,13 +81,4 @@ fn summarise(counts: &Counts) -> Outcome {
         output::note(summary);
     }
     Ok(status(counts.findings + counts.bad_files > 0))
-}
-
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let local = || text.parse::<civil::DateTime>()?.to_zoned_datetime(TimeZone::system());
-    let ago = || ZonedDateTime::now().checked_sub(text.parse::<Span>()?.abs());
-    let zoned = || local().or_else(|_| ago()).map(|time| time.timestamp());
-    text.parse()
-        .or_else(|_| zoned())
-        .map_err(|_| "expected 2026-03-01, 2026-03-01T14:00, or an age such as 24h or 7d")
 }

@@ -54,6 +54,7 @@ fn rules(status: &Status) -> Family {
             Verdict::Rewrite => "rewrite",
             Verdict::Confine => "confine",
             Verdict::Error => "error",
+            Verdict::Exempt => continue,
         };
         family.add(
             &[("rule", &firings.rule), ("outcome", outcome), ("mode", mode(firings.audit))],

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::cluster::{Cluster, Text};
-use crate::job::{Identity, Owner, Submission};
+use crate::job::{Identity, Moment, Owner, Submission};
 use crate::policy::{self, Breach, Findings, OnBreach, Policy};
 use crate::slurm::ctld::{Starting, accounts};
 
@@ -18,6 +18,8 @@ pub struct Case {
     pub policy: Arc<Policy>,
     /// Root or SlurmUser sent or changed the job.
     pub privileged: bool,
+    /// An exemption holds for a job that was submitted before it ended.
+    pub submitted: Moment,
     /// Set by the hook, or by the gate if the hook lacked facts.
     pub findings: OnceLock<Findings>,
 }
@@ -27,7 +29,7 @@ impl Case {
         let job = self.starting.job.clone();
         // A name service that is down may claim that there is no such user, who then has no groups.
         let owner = KnownOwner { uid: job.uid, identity: identity.filter(|known| !known.groups.is_empty()) };
-        let submission = Submission { job, update: None, privileged: self.privileged };
+        let submission = Submission { job, update: None, privileged: self.privileged, now: self.submitted };
         policy::check_allocation(&self.policy, cluster, submission, &owner, &self.starting.grant)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -23,7 +23,8 @@ pub fn start(controller: &Controller, record: &JobRecord) -> bool {
     }
     let privileged = controller.is_privileged(uid) || notes::is_exempt(&starting.admin_comment);
     let policy = Arc::clone(&state.policy);
-    let case = Arc::new(Case { arrived, starting, policy, privileged, findings: OnceLock::new() });
+    let submitted = state.moment(Duration::from_secs(starting.submitted.unsigned_abs()));
+    let case = Arc::new(Case { arrived, starting, policy, privileged, submitted, findings: OnceLock::new() });
 
     let findings = case.judge(state.current_cluster(), controller.users.at_hand(uid));
     let is_settled = case.is_settled(&findings);

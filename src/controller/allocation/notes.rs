@@ -6,7 +6,7 @@
 
 use super::queues::is_loaded;
 use crate::controller::shared::Controller;
-use crate::job::Field;
+use crate::job::{Field, Fields};
 use crate::policy::Breach;
 use crate::printable;
 use crate::slurm::ctld::AdminComment;
@@ -43,6 +43,13 @@ pub fn reason(breach: &Breach, held: Option<&str>) -> String {
     printable(&reason).into()
 }
 
+const NO_CHANGE: Fields = {
+    use Field::*;
+    enumset::enum_set!(
+        Requeue | BeginTime | Priority | AdminComment | Extra | MailUser | MailType | SiteFactor | Array
+    )
+};
+
 /// Marks a job that root or SlurmUser sends for a user, or changes. A hold or a release is no change.
 pub fn note_sender(controller: &Controller, sender: u32, comment: &mut AdminComment) {
     if !is_loaded() {
@@ -59,8 +66,8 @@ pub fn note_sender(controller: &Controller, sender: u32, comment: &mut AdminComm
         }
         return;
     }
-    // The gate itself changes `Requeue`, to hold a job that forbids it.
-    let changes = is_privileged && !(comment.updated_fields() - Field::Requeue).is_empty();
+    // The gate itself changes the first two, to hold a job, and no rule that sees a grant reads the rest.
+    let changes = is_privileged && !(comment.updated_fields() - NO_CHANGE).is_empty();
     if (changes || given.is_some())
         && let Some((owner, queued)) = comment.queued()
         && (is_exempt(&queued) || (changes && !controller.is_privileged(owner)))

@@ -73,7 +73,7 @@ impl Estimate<'_, '_> {
         let tasks = job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from);
         let spread = asked.types.iter().map(for_gpus).fold(for_cpus, u64::max).min(tasks);
         // `--contiguous` fills the gaps in a node list.
-        let listed = if job.contiguous && self.listed > 1 { u64::MAX } else { self.listed };
+        let listed = if job.is_contiguous() && self.listed > 1 { u64::MAX } else { self.listed };
         // Slurm picks the nodes for each count as if for the whole job, and adds them to those of the list.
         let counted = job.constraint.iter().chain(&job.prefer).map(|wanted| {
             constraint::counts(wanted).map(|count| count.max(spread)).fold(listed, u64::saturating_add)

@@ -58,7 +58,7 @@ impl<'a> Placement<'a> {
         // `--contiguous` fills the gaps in a node list.
         if self.required.is_complete
             && self.required.most > 0
-            && !(self.job.contiguous && self.required.most > 1)
+            && !(self.job.is_contiguous() && self.required.most > 1)
         {
             // Whether Slurm takes all of the list or picks from it, it looks further only for more nodes.
             let capacity = Capacity::of(self.cluster.index(), &nodes);

@@ -6,4 +6,4 @@ mod retained_cpus;
 mod retained_gres;
 
 pub use data::{Keeps, Update, UpdateHazard, UpdateHazards};
-pub use partial::{GRES_FIELDS, SideEffect, side_effects};
+pub use partial::{FIXED, GRES_FIELDS, SideEffect, side_effects};

@@ -12,45 +12,45 @@ use super::data::{Update, UpdateHazard};
 use crate::cluster::{Cluster, Text};
 use crate::job::{Asked, AskedType, Demand, Field, Fields, Job, constraint};
 
-/// The order in which slurmctld applies the fields. It never applies `TasksPerGpu`.
-const ORDER: [Field; Field::COUNT - 1] = {
+/// The fields that no user's update changes. Slurm ignores them there, or only an operator may set them.
+pub const FIXED: Fields = {
     use Field::*;
-    [
-        ExcludedNodes,
-        RequiredNodes,
-        Comment,
-        Qos,
-        Account,
-        Partitions,
-        Reservation,
-        MinCpus,
-        CpusPerNode,
-        CpusPerTask,
-        MinNodes,
-        MaxNodes,
-        Tasks,
-        TimeLimit,
-        TimeMin,
-        Requeue,
-        Nice,
-        Memory,
-        SocketsPerNode,
-        Sharing,
-        Constraint,
-        Prefer,
-        CpusPerGpu,
-        TresPerJob,
-        TresPerNode,
-        TresPerSocket,
-        TresPerTask,
-        MemoryPerGpu,
-        Name,
-        WorkDir,
-        Wckey,
-        TasksPerNode,
-        TasksPerSocket,
-        Dependency,
-        Licenses,
+    enum_set!(
+        TasksPerGpu
+            | NtasksPerCore
+            | AdminComment
+            | Container
+            | AcctgFreq
+            | BatchFeatures
+            | BurstBuffer
+            | SelinuxContext
+            | Priority
+            | SegmentSize
+            | CpuFreqMin
+            | CpuFreqMax
+            | CpuFreqGov
+            | Reboot
+            | Immediate
+            | Specialized
+            | Bitflags
+            | Script
+            | Argv
+            | Environment
+            | SpankJobEnv
+    )
+};
+
+/// The order in which slurmctld applies the other fields.
+#[rustfmt::skip]
+const ORDER: &[Field] = {
+    use Field::*;
+    &[
+        Array, McsLabel, ExcludedNodes, RequiredNodes, ReqSwitch, Wait4Switch, Comment, Extra, Qos, Account,
+        Partitions, Reservation, MinCpus, CpusPerNode, CpusPerTask, MinNodes, MaxNodes, Tasks, TimeLimit, TimeMin,
+        DelayBoot, Requeue, Nice, Memory, TmpDisk, SocketsPerNode, CoresPerSocket, ThreadsPerCore, Sharing,
+        Contiguous, Constraint, Prefer, Clusters, CpusPerGpu, TresPerJob, TresPerNode, TresPerSocket, TresPerTask,
+        MemoryPerGpu, Name, WorkDir, StdErr, StdIn, StdOut, Wckey, TasksPerNode, TasksPerSocket, Dependency,
+        BeginTime, Licenses, Network, TresBind, TresFreq, MailType, MailUser, SiteFactor,
     ]
 };
 
@@ -92,7 +92,7 @@ pub fn side_effects(update: &Update, job: &Job, cluster: Option<&Cluster>) -> Ve
     found.extend(update.with_kept_cpus(job).map(|job| SideEffect { job, cause: Cause::KeptCpus }));
     for (first_skipped, words) in stops(update, job, changes, cluster) {
         let applied =
-            ORDER.into_iter().take_while(|&field| field != first_skipped).collect::<Fields>() & changes;
+            ORDER.iter().copied().take_while(|&field| field != first_skipped).collect::<Fields>() & changes;
         if !applied.is_empty() && applied != changes {
             let mut job_so_far = old.clone();
             job_so_far.copy_fields(job, applied);
@@ -134,6 +134,7 @@ fn stops(
         || hazard(UpdateHazard::Extra);
     let sizes = "the counts of nodes, tasks and CPUs";
     let points = [
+        (typed(Field::McsLabel), Field::McsLabel, "MCS_label"),
         (typed(Field::RequiredNodes), Field::RequiredNodes, "ReqNodeList"),
         (typed(Field::ExcludedNodes) && fails_early, Field::Comment, "ExcNodeList"),
         (typed(Field::RequiredNodes) && fails_early, Field::Comment, "ReqNodeList"),
@@ -158,6 +159,8 @@ fn stops(
         (typed(Field::TasksPerNode) || derives_tasks, Field::TasksPerNode, "TasksPerNode"),
         (typed(Field::TasksPerSocket), Field::TasksPerSocket, "the tasks per socket"),
         (typed(Field::Dependency), Field::Dependency, "Dependency"),
+        (typed(Field::TresBind), Field::TresBind, "TresBind"),
+        (typed(Field::SiteFactor), Field::SiteFactor, "SiteFactor"),
     ];
     points.into_iter().filter(|(may_fail, ..)| *may_fail).map(|(_, field, words)| (field, words)).collect()
 }
@@ -217,5 +220,16 @@ impl fmt::Display for SideEffect {
             }
             Cause::Stop(words) => write!(f, "Slurm may refuse {words} and leave this update half done"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_field_is_either_fixed_or_has_its_place() {
+        assert_eq!(Fields::from_iter(ORDER.iter().copied()), !FIXED);
+        assert_eq!(ORDER.len() + FIXED.len(), Field::COUNT);
     }
 }

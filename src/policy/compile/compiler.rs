@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use cel::IdedExpr;
 use cel::common::ast::SourceInfo;
 
+use crate::job::Fields;
 use crate::policy::decision::Code;
 use crate::policy::diagnostics::{Diagnostic, Errors, Span};
 use crate::policy::document::{self, Item};
@@ -43,13 +44,16 @@ pub struct Uses {
     pub old_job: bool,
     /// Something that slurmctld no longer has when the job starts.
     pub lost_facts: bool,
+    pub secrets: Fields,
+    pub reservations: bool,
 }
 
 /// The partitions and GPU types that a policy names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mentions {
-    pub partitions: BTreeSet<String>,
     pub gpu_types: BTreeSet<String>,
+    /// Each name, whether it is a partition's, and the constant that holds it.
+    pub places: Vec<(String, bool, Id)>,
 }
 
 /// An expression that is compiled once and used in several places.
@@ -71,6 +75,8 @@ pub struct Compiler<'d> {
     pub uses: Uses,
     /// Set while a preset's own text is compiled.
     pub preset: Option<Preset>,
+    /// A variable that templates may read.
+    pub variable: Option<(String, Type)>,
     pub(super) text: &'d str,
     pub(super) tables: Option<Typed>,
     pub(super) lets: HashMap<&'d str, &'d Item<'d>>,
@@ -166,6 +172,8 @@ impl<'d> Compiler<'d> {
         self.uses.codes.extend(&shared.uses.codes);
         self.uses.old_job |= shared.uses.old_job;
         self.uses.lost_facts |= shared.uses.lost_facts;
+        self.uses.secrets |= shared.uses.secrets;
+        self.uses.reservations |= shared.uses.reservations;
         shared.uses.watches.iter().for_each(|watch| self.watch(watch.label.clone(), &watch.value));
         Some(shared.value.clone())
     }

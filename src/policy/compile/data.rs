@@ -11,6 +11,9 @@ use crate::policy::document::{self, Item};
 use crate::policy::eval::{Extent, Id, Node};
 use crate::policy::value::{Constant, Type, Value, Words};
 
+/// Further names are not checked against the cluster.
+const MAX_MENTIONS: usize = 20_000;
+
 impl Compiler<'_> {
     pub fn constant(&mut self, constant: Constant, ty: Type) -> Typed {
         let node = match constant {
@@ -37,7 +40,7 @@ impl Compiler<'_> {
         self.push(Node::Int(number), Type::Int)
     }
 
-    pub(super) fn string(&mut self, text: &str) -> Typed {
+    pub fn string(&mut self, text: &str) -> Typed {
         self.steps += text.len() / 8;
         self.constant(Constant::Text(text.into()), Type::written(text))
     }
@@ -119,16 +122,19 @@ impl Compiler<'_> {
     /// Notes the names in `other`, if it is constant, as partitions or types when `ty` is that.
     pub fn mention(&mut self, ty: &Type, other: Id) {
         let Some(constant) = self.known(other) else { return };
-        let names = match ty {
+        let is_partition = match ty {
             Type::List(item) => return self.mention(item, other),
-            Type::Text(Words::Partition) => &mut self.mentions.partitions,
-            Type::Text(Words::GpuType) => &mut self.mentions.gpu_types,
+            Type::Text(Words::Partition) => true,
+            Type::Text(Words::GpuType) => false,
             _ => return,
         };
         let texts = std::iter::once(constant.value()).chain(constant.value().items().take(1000));
-        names.extend(
-            texts.flat_map(|text| text.text().split(',')).filter(|name| !name.is_empty()).map(String::from),
-        );
+        for name in texts.flat_map(|text| text.text().split(',')).filter(|name| !name.is_empty()) {
+            self.mentions.gpu_types.extend((!is_partition).then(|| name.into()));
+            if self.mentions.places.len() < MAX_MENTIONS {
+                self.mentions.places.push((name.into(), is_partition, other));
+            }
+        }
     }
 }
 

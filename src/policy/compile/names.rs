@@ -4,6 +4,7 @@ use cel::IdedExpr;
 use cel::common::ast::Expr;
 
 use super::{Compiler, Shared, Typed, syntax};
+use crate::job::SECRETS;
 use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::eval::{Function, Id, Node, Relation};
 use crate::policy::facts::{self, View};
@@ -58,6 +59,8 @@ impl Compiler<'_> {
                     let shared = self.named(name, item, self.frame.view)?;
                     self.reuse(&shared, at).map(Into::into)
                 }
+                // A policy's own `now` goes before the clock.
+                None if name == "now" => group(View::Job, name),
                 None => self.unknown_name(name, at),
             },
         }
@@ -140,6 +143,8 @@ impl Compiler<'_> {
             Source::Member(_) | Source::Group => return None,
         };
         self.needs_identity |= name.needs_identity;
+        self.uses.secrets |= name.fields & SECRETS;
+        self.uses.reservations |= name.path == "cluster.reservations";
         self.uses.lost_facts |= view != View::Job || !names::value_lasts(name.path);
         self.uses.codes.extend(name.code);
         Some(self.push(node, name.ty.clone()))
@@ -253,6 +258,7 @@ impl Compiler<'_> {
 
     fn given(&mut self, view: View, name: &Name) -> Typed {
         self.uses.lost_facts |= view != View::Job || !names::presence_lasts(name.path);
+        self.uses.secrets |= name.fields & SECRETS;
         let node = name.has.map_or(Node::Given(view, name.fields), |read| Node::Fact(view, read));
         self.push(node, Type::Bool)
     }
@@ -273,7 +279,7 @@ impl Group {
             "update" => vec!["sets", "changes"],
             "update.sets" | "update.changes" => {
                 let settable = |field: &&str| {
-                    names::find(&format!("job.{field}")).is_some_and(|name| !name.fields.is_empty())
+                    names::find(&format!("job.{field}")).is_some_and(|name| !name.fields.is_subset(SECRETS))
                 };
                 names::children("job").into_iter().filter(settable).collect()
             }

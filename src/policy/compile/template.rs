@@ -56,7 +56,7 @@ impl Compiler<'_> {
         Some(self.concatenate(parts).id)
     }
 
-    pub(super) fn concatenate(&mut self, parts: Vec<Id>) -> Typed {
+    pub fn concatenate(&mut self, parts: Vec<Id>) -> Typed {
         match parts.iter().map(|&part| self.known_text(part)).collect::<Option<String>>() {
             Some(text) => self.string(&text),
             None => {
@@ -102,7 +102,8 @@ impl Compiler<'_> {
         let compile = |piece| match piece {
             Piece::Plain(text) => Some((self.string(&text), false)),
             Piece::Expression(span) => {
-                let frame = Frame { string: item.span(), shift: span.start, ..Frame::default() };
+                let locals = Vec::from_iter(self.variable.clone());
+                let frame = Frame { string: item.span(), shift: span.start, locals, ..Frame::default() };
                 self.cel(&template[span], frame).map(|value| (value, true))
             }
         };

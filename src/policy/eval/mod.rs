@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod functions;
+mod nearness;
 mod program;
 
 use std::fmt;
@@ -101,6 +102,11 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         })
     }
 
+    /// Evaluates something with one more variable in reach.
+    pub fn with_local<T>(&self, value: Value<'a>, evaluate: impl FnOnce(&Evaluator<'a, '_>) -> T) -> T {
+        evaluate(&Evaluator { locals: Some(&Local { value, outer: self.locals }), ..*self })
+    }
+
     fn node(&self, id: Id) -> Node {
         self.program.nodes[id as usize]
     }
@@ -178,8 +184,7 @@ impl<'a, 'l> Evaluator<'a, 'l> {
         let mut failure = None;
         for value in over.items() {
             context.charge(steps as usize)?;
-            let local = Local { value, outer: self.locals };
-            match (kind, Evaluator { locals: Some(&local), ..*self }.value(body)) {
+            match (kind, self.with_local(value, |inner| inner.value(body))) {
                 (Loop::All, Ok(Value::Bool(false))) => return Ok(Value::Bool(false)),
                 (Loop::Exists, Ok(Value::Bool(true))) => return Ok(Value::Bool(true)),
                 (Loop::All | Loop::Exists, result) => failure = failure.or(result.err()),

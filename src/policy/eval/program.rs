@@ -156,6 +156,22 @@ pub enum Loop {
     Map,
 }
 
+impl Program {
+    pub fn operands_of(&self, id: Id) -> Vec<Id> {
+        use Node::*;
+        match self.nodes[id as usize] {
+            Bool(_) | Int(_) | Text(_) | Constant(_) | Local(_) | Fact(..) | Given(..) | UpdateSets(_) => {
+                vec![]
+            }
+            GpusOfType(.., a) | Member(_, a) | Not(a) | Show(a, _) | Printable(a) | Match(_, a, _) => vec![a],
+            And(a, b) | Or(a, b) | CompareInts(_, a, b) | SameText(a, b) | Arithmetic(_, a, b) => vec![a, b],
+            If(condition, yes, no) => vec![condition, yes, no],
+            Loop { over, body, .. } => vec![over, body],
+            Call(_, all) | List(all) | Map(all) | Concatenate(all) => self.operands[all.range()].to_vec(),
+        }
+    }
+}
+
 impl Relation {
     pub fn holds(self, order: std::cmp::Ordering) -> bool {
         match self {

@@ -3,7 +3,7 @@
 use super::scope::{Scope, View};
 use super::spelling;
 use crate::cluster::{Text, TimeLimit};
-use crate::job::{self, Identity, Sharing};
+use crate::job::{self, Identity, Sharing, THREAD_SPEC};
 use crate::policy::value::{EvalError, Evaluated, Value, units};
 
 pub fn minutes(limit: TimeLimit) -> Value<'static> {
@@ -45,7 +45,7 @@ pub fn qos<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
 }
 
 /// Accounts may differ by partition, but a job with no partition left still has one.
-fn partition_name<'a>(scope: &Scope<'a>, view: View) -> Evaluated<&'a str> {
+pub(super) fn partition_name<'a>(scope: &Scope<'a>, view: View) -> Evaluated<&'a str> {
     if scope.job(view).has_no_partition_left() { Ok("") } else { Ok(scope.place(view)?.name) }
 }
 
@@ -84,6 +84,50 @@ pub fn heterogeneous<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> 
     Ok(Value::Bool(scope.job(view).component.is_some()))
 }
 
+pub fn het_job_offset<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.job(view).component.unwrap_or(0)))
+}
+
+pub fn mail_type<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    words(scope, &scope.job(view).mail_type)
+}
+
+pub fn bitflags<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    words(scope, &scope.job(view).bitflags)
+}
+
+fn words<'a>(scope: &Scope<'a>, list: &'a Option<Text>) -> Evaluated<Value<'a>> {
+    Value::list(scope.context, scope.walked(list)?.split_terminator(',').map(Value::Text))
+}
+
+pub fn held<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Bool(scope.job(view).is_held()))
+}
+
+pub fn core_spec<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.job(view).specialized.filter(|&count| count < THREAD_SPEC).unwrap_or(0)))
+}
+
+pub fn thread_spec<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.job(view).specialized.unwrap_or(0).saturating_sub(THREAD_SPEC)))
+}
+
+pub fn alloc_node<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Text(scope.job(view).alloc_node.as_deref().unwrap_or_default()))
+}
+
+pub fn req_context<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Text(scope.job(view).req_context.as_deref().unwrap_or_default()))
+}
+
+pub fn cron_job<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::Bool(scope.job(view).cron_job))
+}
+
+pub fn gid<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
+    Ok(Value::count(scope.job(view).gid))
+}
+
 pub fn is_update<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
     Ok(Value::Bool(scope.inputs.submission.update.is_some()))
 }
@@ -108,6 +152,6 @@ pub fn default_account<'a>(scope: &Scope<'a>, _: View) -> Evaluated<Value<'a>> {
     scope.context.text(&scope.inputs.owner.default_account().unwrap_or_default()).map(Value::Text)
 }
 
-fn identity<'a>(scope: &Scope<'a>) -> Evaluated<&'a Identity> {
+pub fn identity<'a>(scope: &Scope<'a>) -> Evaluated<&'a Identity> {
     scope.inputs.owner.identity().ok_or_else(|| Box::new(EvalError::NotYetKnown))
 }

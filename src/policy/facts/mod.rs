@@ -1,8 +1,11 @@
 //! Reads what a rule can see. [`super::names`] gives each of these functions its name.
 
+pub mod clock;
 pub mod gpus;
 pub mod job;
+pub mod rights;
 mod scope;
+pub mod secrets;
 pub mod site;
 pub mod size;
 mod spelling;
@@ -10,4 +13,4 @@ mod spelling;
 pub use gpus::Measure;
 pub use job::minutes;
 pub use scope::{Counts, Inputs, Place, Read, Scope, View};
-pub use site::Member;
+pub use site::{Member, Setting};

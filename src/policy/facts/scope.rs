@@ -21,6 +21,12 @@ const UNCOUNTED: Fields = enum_set!(
         | Field::Qos
         | Field::TimeLimit
         | Field::Licenses
+        | Field::AdminComment
+        | Field::Extra
+        | Field::MailUser
+        | Field::MailType
+        | Field::StdOut
+        | Field::StdErr
         | Field::Memory
         | Field::MemoryPerGpu
 );

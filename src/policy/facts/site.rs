@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::job::minutes;
 use super::scope::{Scope, View};
-use crate::cluster::{Index, NodeSet, Shape, TimeLimit};
+use crate::cluster::{Index, Memory, NodeSet, Partition, Shape, TimeLimit, units};
 use crate::policy::value::{EvalError, Evaluated, Value};
 
 /// A field of a partition or a shape. A partition's hardware is that of all its shapes.
@@ -27,6 +27,68 @@ pub enum Member {
     GpusByType,
     GpuTypes,
     Features,
+    TotalCpus,
+    Setting(Setting),
+}
+
+/// What slurm.conf says of a partition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setting {
+    AllowGroups,
+    AllowAccounts,
+    DenyAccounts,
+    AllowQos,
+    DenyQos,
+    AllowAllocNodes,
+    Alternate,
+    BillingWeights,
+    Flags,
+    State,
+    Qos,
+    MinNodes,
+    MaxNodes,
+    MaxCpusPerNode,
+    MaxCpusPerSocket,
+    DefMemPerCpu,
+    DefMemPerNode,
+    MaxMemPerCpu,
+    MaxMemPerNode,
+    MaxShare,
+    PriorityJobFactor,
+    PriorityTier,
+}
+
+impl Setting {
+    /// A limit that is not set reads as `unlimited`, and a default as zero.
+    fn of(self, partition: &Partition) -> Evaluated<Value<'_>> {
+        let settings = || partition.settings.as_deref().ok_or(EvalError::NotYetKnown);
+        let most = |limit: Option<u64>| limit.map_or(Value::Int(units::UNLIMITED), Value::count);
+        Ok(match (self, partition.default_memory) {
+            (Self::AllowGroups, _) => Value::Names(&settings()?.allow_groups),
+            (Self::AllowAccounts, _) => Value::Names(&settings()?.allow_accounts),
+            (Self::DenyAccounts, _) => Value::Names(&settings()?.deny_accounts),
+            (Self::AllowQos, _) => Value::Names(&settings()?.allow_qos),
+            (Self::DenyQos, _) => Value::Names(&settings()?.deny_qos),
+            (Self::AllowAllocNodes, _) => Value::Text(&settings()?.allow_alloc_nodes),
+            (Self::Alternate, _) => Value::Text(&settings()?.alternate),
+            (Self::BillingWeights, _) => Value::Text(&settings()?.billing_weights),
+            (Self::Flags, _) => Value::Names(&settings()?.flags),
+            (Self::State, _) => Value::Text(&settings()?.state),
+            (Self::Qos, _) => Value::Text(partition.qos.as_deref().unwrap_or_default()),
+            (Self::MinNodes, _) => Value::count(partition.min_nodes),
+            (Self::MaxNodes, _) => most(partition.max_nodes.map(u64::from)),
+            (Self::MaxCpusPerNode, _) => most(settings()?.max_cpus_per_node.map(u64::from)),
+            (Self::MaxCpusPerSocket, _) => most(settings()?.max_cpus_per_socket.map(u64::from)),
+            (Self::DefMemPerCpu, Some(Memory::PerCpu(mb)))
+            | (Self::DefMemPerNode, Some(Memory::PerNode(mb))) => Value::count(mb),
+            (Self::DefMemPerCpu | Self::DefMemPerNode, _) => Value::Int(0),
+            (Self::MaxMemPerCpu, _) => most(partition.max_memory_per_cpu),
+            (Self::MaxMemPerNode, _) => most(settings()?.max_memory_per_node),
+            (Self::MaxShare, _) => Value::count(settings()?.max_share),
+            (Self::PriorityJobFactor, _) => Value::count(settings()?.priority_job_factor),
+            (Self::PriorityTier, _) => Value::count(settings()?.priority_tier),
+        })
+    }
 }
 
 pub fn partition<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
@@ -64,7 +126,11 @@ impl<'a> Scope<'a> {
                 let default = partition.default_time.filter(|_| member == Member::DefaultTime);
                 Ok(minutes(default.or(partition.max_time).unwrap_or(TimeLimit::Unlimited)))
             }
-            (Member::Shapes | Member::Nodes | Member::Features, Value::Partition(partition)) => {
+            (Member::Setting(setting), Value::Partition(partition)) => setting.of(partition),
+            (
+                Member::Shapes | Member::Nodes | Member::Features | Member::TotalCpus,
+                Value::Partition(partition),
+            ) => {
                 self.context.charge(partition.shapes.len())?;
                 self.hardware(member, cluster.shapes_of(partition))
             }
@@ -113,6 +179,11 @@ impl<'a> Scope<'a> {
             Member::Gpus => Shape::all_gpus,
             Member::NodeCount => {
                 return Ok(Value::count(shapes.map(|shape| u64::from(shape.count)).sum::<u64>()));
+            }
+            Member::TotalCpus => {
+                return Ok(Value::count(
+                    shapes.map(|shape| u64::from(shape.count) * u64::from(shape.cpus)).sum::<u64>(),
+                ));
             }
             Member::GpusByType => return self.tally(shapes.flat_map(types), i64::saturating_add),
             Member::GpuTypes => return names(shapes.flat_map(types).map(|(name, _)| name).collect()),

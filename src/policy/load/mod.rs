@@ -1,15 +1,20 @@
-//! Makes a [`Policy`] of a file's bytes.
+//! Makes a [`Policy`] of its files' bytes.
 
+mod exemptions;
+mod parts;
 pub mod preset;
 mod rewrites;
 mod rules;
+mod table_file;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+pub use self::parts::{Reference, Resolved, references};
 use self::rules::Reader;
 use crate::policy::compile::Compiler;
 use crate::policy::compiled::Policy;
-use crate::policy::diagnostics::{Diagnostic, Diagnostics, Errors, line_of};
+use crate::policy::diagnostics::{Diagnostic, Diagnostics, Errors, Texts};
 use crate::policy::document::{self, Item, allow_only, get, read, sections, string};
 use crate::policy::settings::Settings;
 use crate::policy::test_case::Test;
@@ -20,7 +25,7 @@ pub const MAX_RULES: usize = 1000;
 /// How many tests a policy may have.
 pub const MAX_TESTS: usize = 2000;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 17] = [
     "version",
     "mode",
     "on_error",
@@ -29,10 +34,14 @@ const KEYS: [&str; 13] = [
     "exempt_root",
     "confine",
     "test_cluster",
+    "test_clusters",
+    "include",
+    "table_files",
     "records",
     "tables",
     "let",
     "rule",
+    "exempt",
     "test",
 ];
 
@@ -42,10 +51,19 @@ const STACK_BYTES: usize = 64 << 20;
 impl Policy {
     /// `file` is the name that errors show.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Diagnostics> {
+        Self::parse_with(file, bytes, &[])
+    }
+
+    /// The same for a policy that has [`references`].
+    pub fn parse_with(
+        file: &str,
+        bytes: &[u8],
+        found: &[(Reference, Resolved)],
+    ) -> Result<Self, Diagnostics> {
         let loaded = std::thread::scope(|scope| {
             let loader = std::thread::Builder::new().name("gresgate-load".into()).stack_size(STACK_BYTES);
             let loader =
-                loader.spawn_scoped(scope, || load(file, bytes)).map_err(|error| error.to_string())?;
+                loader.spawn_scoped(scope, || load(file, bytes, found)).map_err(|error| error.to_string())?;
             loader.join().map_err(|_| "internal error".to_string())
         });
         loaded.unwrap_or_else(|cause| {
@@ -54,32 +72,49 @@ impl Policy {
     }
 }
 
-fn load(file: &str, bytes: &[u8]) -> Result<Policy, Diagnostics> {
+fn load(file: &str, bytes: &[u8], found: &[(Reference, Resolved)]) -> Result<Policy, Diagnostics> {
     let text = document::decode(bytes).map_err(|error| Diagnostics::of(file, error))?;
-    let mut errors = Errors::default();
+    let (mut texts, mut errors) = (Texts::of(file, &text), Errors::default());
+    let parts = parts::gather(&mut texts, bytes.len(), found, &mut errors);
     let mut policy = Policy::builtin();
-    if let Some(root) = document::parse(&text, &mut errors) {
-        (policy, errors) = compile(&root, &text, errors);
+    if let Some(mut root) = document::parse(&text, &mut errors) {
+        parts.iter().for_each(|part| parts::merge(&mut root, part, &mut errors));
+        // What a missing file defines would be reported wherever it is used.
+        if errors.is_empty() {
+            (policy, errors) = compile(&root, &texts, errors);
+        }
     }
-    policy.digest = crate::digest(bytes, 16);
-    errors.finish(file, &text).map(|()| policy)
+    let further = found.iter().flat_map(|(_, files)| files.iter().flatten());
+    let whole = further.fold(bytes.to_vec(), |mut whole, (_, bytes)| {
+        whole.push(0);
+        whole.extend(bytes);
+        whole
+    });
+    policy.digest = crate::digest(&whole, 16);
+    errors.finish(&texts).map(|()| policy)
 }
 
-fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut errors: Errors) -> (Policy, Errors) {
+fn compile<'d>(root: &'d Item<'d>, texts: &'d Texts, mut errors: Errors) -> (Policy, Errors) {
     allow_only(root, &KEYS, &mut errors);
     let settings = Settings::read(root, &mut errors);
     let test_cluster = read(root, "test_cluster", &mut errors, |item| string(item).map(PathBuf::from));
-    let [rules, tests] = [("rule", MAX_RULES), ("test", MAX_TESTS)].map(|(key, most)| {
-        let bounded = |item| match sections(item, key)? {
-            tables if tables.len() <= most => Ok(tables),
-            tables => {
-                Err(Diagnostic::new(tables[most].span(), format!("a policy may have at most {most} {key}s")))
-            }
-        };
-        read(root, key, &mut errors, bounded).unwrap_or_default()
+    let test_clusters = read(root, "test_clusters", &mut errors, |table| {
+        let path = |entry: document::Entry| Ok((entry.key.into(), string(entry.item)?.into()));
+        document::entries(table)?.into_iter().map(path).collect()
     });
+    let [rules, exemptions, tests] =
+        [("rule", MAX_RULES), ("exempt", MAX_RULES), ("test", MAX_TESTS)].map(|(key, most)| {
+            let bounded = |item| match sections(item, key)? {
+                tables if tables.len() <= most => Ok(tables),
+                tables => Err(Diagnostic::new(
+                    tables[most].span(),
+                    format!("a policy may have at most {most} {key}s"),
+                )),
+            };
+            read(root, key, &mut errors, bounded).unwrap_or_default()
+        });
 
-    let mut compiler = Compiler::new(text, errors);
+    let mut compiler = Compiler::new(&texts.all, errors);
     compiler.define(get(root, "tables"), get(root, "let"));
     let mut reader = Reader {
         compiler: &mut compiler,
@@ -92,23 +127,34 @@ fn compile<'d>(root: &'d Item<'d>, text: &'d str, mut errors: Errors) -> (Policy
     let Reader { names, mut rules, .. } = reader;
     rules.sort_by_key(|rule| rule.rewrites.is_empty());
 
-    let (mentions, needs_identity) = (std::mem::take(&mut compiler.mentions), compiler.needs_identity);
-    let (mut line, mut counted) = (1, 0);
-    let mut read_test = |table: &Item| {
-        line += line_of(&text[counted..], table.span().start - counted) - 1;
-        counted = table.span().start;
-        Test::read(table, line, &names, &mut compiler)
-    };
-    let tests = tests.iter().filter_map(&mut read_test).collect();
+    let exemptions: Vec<_> = exemptions
+        .iter()
+        .filter_map(|table| exemptions::read_one(table, &names, &mut compiler))
+        .map(Arc::new)
+        .collect();
+    for rule in &mut rules {
+        let own =
+            exemptions.iter().filter(|exemption| exemption.rules.contains(&names[usize::from(rule.name)]));
+        rule.exemptions = own.cloned().collect();
+    }
+
+    let needs_identity = compiler.needs_identity || exemptions.iter().any(|each| each.needs_identity());
+    let mentions = std::mem::take(&mut compiler.mentions);
+    let read_test = |table: &Item| Test::read(table, texts.place(table.span().start), &names, &mut compiler);
+    let tests = tests.iter().filter_map(read_test).collect();
     let Compiler { program, errors, .. } = compiler;
     let policy = Policy {
         settings,
         tests,
         test_cluster,
+        test_clusters: test_clusters.unwrap_or_default(),
         names,
         program,
         rewriting: rules.partition_point(|rule| !rule.rewrites.is_empty()),
         confines: rules.iter().any(|rule| rule.confines),
+        secrets: rules.iter().flat_map(|rule| rule.secrets).collect(),
+        reads_reservations: rules.iter().any(|rule| rule.reads_reservations),
+        exemptions,
         rules,
         mentions,
         needs_identity,

@@ -110,7 +110,10 @@ impl Parameter {
         }
         if let Some(Constant::Table(routes)) = &known {
             let partitions = routes.entries.iter().flat_map(|route| route.1.value().text().split(','));
-            compiler.mentions.partitions.extend(partitions.filter(|name| !name.is_empty()).map(String::from));
+            compiler
+                .mentions
+                .places
+                .extend(partitions.filter(|name| !name.is_empty()).map(|name| (name.into(), true, id)));
         }
         Some(Typed { id, ty: self.ty.clone() })
     }

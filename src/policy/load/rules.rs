@@ -27,6 +27,13 @@ pub struct Reader<'c, 'd> {
 
 impl Reader<'_, '_> {
     pub fn read(&mut self, table: &Item) {
+        let (first_rule, first_node) = (self.rules.len(), self.compiler.program.nodes.len() as Id);
+        self.read_any(table);
+        let nodes = first_node..self.compiler.program.nodes.len() as Id;
+        self.rules[first_rule..].iter_mut().for_each(|rule| rule.nodes = nodes.clone());
+    }
+
+    fn read_any(&mut self, table: &Item) {
         let errors = &mut self.compiler.errors;
         if let Some(used) = get(table, "use") {
             if let Some(preset) = errors.keep(Preset::named(used)) {
@@ -34,7 +41,7 @@ impl Reader<'_, '_> {
             }
             return;
         }
-        allow_only(table, &[&KEYS[..], &VERBS.map(|verb| verb.0)].concat(), errors);
+        allow_only(table, &[&KEYS[..], &VERBS.map(|verb| verb.0), &["ignore_case"]].concat(), errors);
         self.name(table, None);
         let rule = self.compile(table, None);
         self.rules.extend(rule);
@@ -120,6 +127,10 @@ impl Reader<'_, '_> {
             advises,
             steps: compiler.steps.saturating_sub(steps),
             watches: parts.watches,
+            exemptions: vec![],
+            nodes: 0..0,
+            secrets: uses.secrets,
+            reads_reservations: uses.reservations,
         })
     }
 }

@@ -2,12 +2,14 @@
 
 use enumset::EnumSet;
 
-use super::name::{AMOUNT, CPU_OPTIONS, LIST, LOWER, MEMORY_OPTIONS, Name, PARTITION, PLAIN, Source};
+use super::name::{
+    AMOUNT, CPU_OPTIONS, JOB_FLAG, LIST, LOWER, MAIL_EVENT, MEMORY_OPTIONS, Name, PARTITION, PLAIN, Source,
+};
 use crate::cluster::{Text, TimeLimit};
 use crate::job::fields::job_fields;
-use crate::job::{Field, Megabytes};
+use crate::job::{Field, JOB_FLAGS, MAIL_EVENTS, Megabytes, Seconds, Secret};
 use crate::policy::decision::Code;
-use crate::policy::facts::{job, minutes, size};
+use crate::policy::facts::{job, minutes, secrets, size};
 use crate::policy::rewrite::{Edit, Kind, Verb, apply, cpus, lists};
 use crate::policy::value::{TEXT, Type, Value};
 
@@ -57,6 +59,18 @@ impl Plain for Text {
     }
 }
 
+impl Plain for Secret {
+    const TYPE: Type = TEXT;
+
+    fn value(field: Option<&Self>) -> Value<'_> {
+        Value::Text(field.map_or("", Secret::text))
+    }
+
+    fn from_edit(edit: &Edit) -> Option<Self> {
+        Some(Secret::new(edit.text))
+    }
+}
+
 impl Plain for bool {
     const TYPE: Type = Type::Bool;
 
@@ -97,4 +111,4 @@ macro_rules! plain_numbers {
     };
 }
 
-plain_numbers!(u32 => Type::Int, i32 => Type::Int, Megabytes => Type::Memory);
+plain_numbers!(u32 => Type::Int, i32 => Type::Int, Seconds => Type::Int, Megabytes => Type::Memory);

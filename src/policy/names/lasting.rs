@@ -35,8 +35,15 @@ const VALUES: &[&str] = &[
     "job.interactive",
     "job.array",
     "job.heterogeneous",
-    "user.",
-    "cluster.",
+    "user.name",
+    "user.uid",
+    "user.group",
+    "user.groups",
+    "user.default_account",
+    "cluster.name",
+    "cluster.partitions",
+    "cluster.default_partition",
+    "cluster.shapes",
     "partition",
 ];
 

@@ -2,7 +2,7 @@
 
 use enumset::{EnumSet, enum_set};
 
-use crate::job::{Field, Fields};
+use crate::job::{Field, Fields, JOB_FLAGS, MAIL_EVENTS};
 use crate::policy::decision::Code;
 use crate::policy::facts::{Measure, Member, Read};
 use crate::policy::rewrite::{Apply, Kind, Target, Verb};
@@ -11,6 +11,8 @@ use crate::policy::value::{Type, Words};
 pub const PARTITION: Type = Type::Text(Words::Partition);
 pub const GPU_TYPE: Type = Type::Text(Words::GpuType);
 pub const LOWER: Type = Type::Text(Words::Lower);
+pub const MAIL_EVENT: Type = Type::Text(Words::OneOf(MAIL_EVENTS));
+pub const JOB_FLAG: Type = Type::Text(Words::OneOf(JOB_FLAGS));
 
 pub const PLAIN: EnumSet<Verb> = enum_set!(Verb::Set | Verb::Default);
 pub const AMOUNT: EnumSet<Verb> = enum_set!(PLAIN | Verb::Clamp);
@@ -51,6 +53,11 @@ impl Name {
     pub fn new(path: &'static str, source: Source, ty: Type, about: &'static str) -> Self {
         let fields = Fields::empty();
         Self { path, source, ty, about, fields, has: None, code: None, needs_identity: false, target: None }
+    }
+
+    /// Rules know it by another name than its member's.
+    pub fn named(self, path: &'static str) -> Self {
+        Self { path, ..self }.key(path.trim_start_matches("job."))
     }
 
     pub fn typed(self, ty: Type) -> Self {

@@ -1,4 +1,4 @@
-//! Joins two constraints with AND, within what Slurm can parse: one level of parentheses, read from
+//! Joins constraints with AND and takes features out of them, within what Slurm can parse: one level of parentheses, read from
 //! left to right.
 
 /// A constraint that holds when both do. What `old` demands already is not repeated.
@@ -17,6 +17,28 @@ pub fn and(old: &str, new: &str) -> Result<String, String> {
         };
     }
     Ok(both)
+}
+
+/// `constraint` without the features that `is_gone`, with their counts and one operator each.
+pub fn without(constraint: &str, is_gone: &dyn Fn(&str) -> bool, depth: u8) -> String {
+    let (mut kept, mut start) = (String::new(), 0);
+    for end in operators(constraint).map(|found| found.0).chain([constraint.len()]) {
+        let term = &constraint[start..end];
+        let term = match term.rfind([')', ']']).filter(|_| term.starts_with(['(', '[']) && depth < 2) {
+            Some(close) => match without(&term[1..close], is_gone, depth + 1) {
+                inner if inner.is_empty() => inner,
+                inner => format!("{}{inner}{}", &term[..1], &term[close..]),
+            },
+            None if term.split('*').next().is_some_and(is_gone) => String::new(),
+            None => term.into(),
+        };
+        if !term.is_empty() {
+            kept += if kept.is_empty() { "" } else { &constraint[start - 1..start] };
+            kept += &term;
+        }
+        start = end + 1;
+    }
+    kept
 }
 
 /// The places and kinds of the operators that are outside all brackets.
@@ -55,7 +77,23 @@ fn grouped(constraint: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::and;
+    use super::{and, without};
+
+    #[test]
+    fn a_feature_goes_wherever_it_stands() {
+        for (old, new) in [
+            ("x", ""),
+            ("x&a", "a"),
+            ("a,x,b", "a,b"),
+            ("a|x", "a"),
+            ("(x|a)&xx", "(a)&xx"),
+            ("[(x&a)*2&x*1]", "[(a)*2]"),
+            ("a&(x)", "a"),
+            ("(a", "(a"),
+        ] {
+            assert_eq!(without(old, &|feature| feature == "x", 0), new, "{old}");
+        }
+    }
 
     #[test]
     fn both_hold_and_adding_again_changes_nothing() {

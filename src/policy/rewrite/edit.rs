@@ -4,7 +4,7 @@ use enumset::{EnumSet, EnumSetType};
 
 use crate::cluster::{Cluster, TimeLimit};
 use crate::gres;
-use crate::job::{Fields, Job};
+use crate::job::{Fields, Job, MAIL_EVENTS};
 use crate::policy::value::{EvalContext, Evaluated, Value, units};
 
 /// The key under which a rule writes a rewrite.
@@ -39,7 +39,12 @@ pub enum Action {
     Add,
     Remove,
     Keep,
-    Rename(Box<str>),
+    Rename {
+        old: Box<str>,
+        ignore_case: bool,
+    },
+    /// An expression gives each type's new name. The text is a list of `old:new`.
+    RenameEach,
 }
 
 /// What kind of value a target takes.
@@ -48,7 +53,11 @@ pub enum Kind {
     Flag,
     /// A whole number from 1 up.
     Count,
+    /// A whole number from 0 up.
+    Number,
     Cpus,
+    /// Cores or threads that are set aside.
+    Spare,
     Gpus,
     Nice,
     Time,
@@ -62,6 +71,12 @@ pub enum Kind {
     Partitions,
     OtherGres,
     Nodes,
+    /// One of these, or none.
+    Word(&'static [&'static str]),
+    /// Any of these, in any case.
+    Words(&'static [&'static str]),
+    /// `NAME=value`, or the names to remove.
+    Variables,
 }
 
 /// Something that a rule can rewrite.
@@ -114,7 +129,7 @@ impl Edit<'_> {
 impl Kind {
     pub fn is_text(self) -> bool {
         use Kind::*;
-        matches!(self, Text | LowerCase | GpuType | Names | Partitions | OtherGres | Nodes)
+        !matches!(self, Flag | Count | Number | Cpus | Spare | Gpus | Nice | Time | Memory | NodeMemory)
     }
 
     /// Whether Slurm can hold `value`.
@@ -126,7 +141,19 @@ impl Kind {
             OtherGres if !gres::items(text).all(|item| item.is_ok_and(|item| !item.is_gpu())) => {
                 return Err(format!("{text:?} is not a GRES other than GPUs, such as \"scratch:10\""));
             }
-            Flag | Text | LowerCase | GpuType | Names | Partitions | OtherGres | Nodes => return Ok(()),
+            Word(known) if !text.is_empty() && !known.contains(&text) => return Err(none_of(text, known)),
+            Words(known)
+                if let Some(word) = text.split_terminator(',').find(|word| !is_among(word, known)) =>
+            {
+                return Err(none_of(word, known));
+            }
+            Text | LowerCase | Variables if text.contains('\0') => {
+                return Err("Slurm cannot take a NUL".into());
+            }
+            Flag | Text | LowerCase | GpuType | Names | Partitions | OtherGres | Nodes | Word(_)
+            | Words(_) | Variables => return Ok(()),
+            Number => (0, (u32::MAX - 2).into()),
+            Spare => (0, 0x7ff0),
             Nice => (-2_147_483_645, 2_147_483_645),
             Gpus => (0, i32::MAX.into()),
             // Slurm keeps these in 16 bits, with its marks for "unset" at the top.
@@ -142,6 +169,15 @@ impl Kind {
         let (side, bound) = if number < least { ("least", least) } else { ("most", most) };
         Err(format!("Slurm cannot take {number} here: the {side} is {bound}"))
     }
+}
+
+fn is_among(word: &str, known: &[&str]) -> bool {
+    let shorthands: &[&str] = if known == MAIL_EVENTS { &["ALL", "NONE"] } else { &[] };
+    known.iter().chain(shorthands).any(|other| other.eq_ignore_ascii_case(word))
+}
+
+fn none_of(word: &str, known: &[&str]) -> String {
+    format!("{word:?} is none of {}", known.join(", "))
 }
 
 fn is_gpu_type(name: &str) -> bool {

@@ -11,12 +11,6 @@ type Gpus = SmallVec<[Resource; 2]>;
 
 /// Gives GPUs another type, in whichever options ask for them. An empty text is any type.
 pub fn retype(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
-    let new = Some(edit.text).filter(|name| !name.is_empty());
-    let concerns = |old: Option<&str>| match edit.action {
-        Action::Default => old.is_none(),
-        Action::Rename(name) => old == Some(name),
-        _ => true,
-    };
     let (mut changed, mut has_gpus) = (Fields::empty(), false);
     for field in TRES_LISTS {
         let mut old = Gpus::new();
@@ -28,22 +22,38 @@ pub fn retype(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
             }
         }
         has_gpus |= !old.is_empty();
-        if old.iter().any(|item| concerns(item.kind.as_deref()) && item.kind.as_deref() != new) {
+        if old.iter().any(|item| new_type(edit, item.kind.as_deref()) != item.kind.as_deref()) {
             let mut retyped = Gpus::new();
             for Resource { kind, count, .. } in &old {
-                let kind = if concerns(kind.as_deref()) { new } else { kind.as_deref() };
-                merge(&mut retyped, kind, *count, u64::saturating_add);
+                merge(&mut retyped, new_type(edit, kind.as_deref()), *count, u64::saturating_add);
             }
             changed |=
                 job.rewrite(field, |job| TresList::replace(job.tres_mut(field), Resource::is_gpu, retyped));
         }
     }
-    if !has_gpus && new.is_some() && concerns(None) {
+    if !has_gpus && let new @ Some(_) = new_type(edit, None) {
         // `--ntasks-per-gpu` has no place for a type, but goes with the total that it implies.
         let gpus = Asked::of(job).map_err(failure)?.gpus;
         changed |= put(job, Field::TresPerJob, Resource::gpus(new, gpus))?;
     }
     Ok(changed)
+}
+
+/// What becomes of the type `old`. `None` is any type.
+fn new_type<'a>(edit: &Edit<'a>, old: Option<&'a str>) -> Option<&'a str> {
+    let new = match (edit.action, old) {
+        (Action::Set, _) | (Action::Default, None) => Some(edit.text),
+        (Action::Rename { old: name, ignore_case }, Some(old))
+            if old == &**name || (*ignore_case && old.eq_ignore_ascii_case(name)) =>
+        {
+            Some(edit.text)
+        }
+        (Action::RenameEach, Some(old)) => {
+            edit.text.split(',').find_map(|pair| pair.strip_prefix(old)?.strip_prefix(':'))
+        }
+        _ => None,
+    };
+    new.map_or(old, |new| Some(new).filter(|new| !new.is_empty()))
 }
 
 fn merge(gpus: &mut Gpus, kind: Option<&str>, count: u64, combine: fn(u64, u64) -> u64) {

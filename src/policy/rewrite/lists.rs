@@ -1,4 +1,4 @@
-//! Adds to and filters a job's partitions, licences and nodes.
+//! Adds to and filters a job's partitions, licences, flags and nodes.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use super::apply::unless_empty;
 use super::edit::{Action, Edit};
 use crate::cluster::Text;
 use crate::hostlist;
-use crate::job::{self, Field, Fields, Job};
+use crate::job::{self, Field, Fields, JOB_FLAGS, Job, MAIL_EVENTS};
 use crate::policy::eval;
 use crate::policy::facts::Place;
 use crate::policy::value::Evaluated;
@@ -69,6 +69,32 @@ fn edited_licenses(old: &str, action: &Action, new: &str) -> String {
 
 fn total(list: &str, name: &str) -> u64 {
     job::licenses(list).filter(|item| item.0 == name).map(|item| item.1).fold(0, u64::saturating_add)
+}
+
+pub fn mail_type(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    let events =
+        edit.text.to_ascii_uppercase().replace("ALL", "BEGIN,END,FAIL,REQUEUE,STAGE_OUT,INVALID_DEPEND");
+    let new = edited_words(MAIL_EVENTS, &job.mail_type, edit.action, &events);
+    Ok(job.put(Field::MailType, |job| &mut job.mail_type, new))
+}
+
+pub fn bitflags(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
+    let new = edited_words(JOB_FLAGS, &job.bitflags, edit.action, &edit.text.to_ascii_uppercase());
+    Ok(job.put(Field::Bitflags, |job| &mut job.bitflags, new))
+}
+
+fn edited_words(known: &[&str], old: &Option<Text>, action: &Action, new: &str) -> Option<Text> {
+    let stays = |word: &&str| {
+        let [had, is_named] =
+            [old.as_deref().unwrap_or_default(), new].map(|list| list.split(',').any(|item| item == *word));
+        match action {
+            Action::Add => had || is_named,
+            Action::Remove => had && !is_named,
+            Action::Keep => had && is_named,
+            _ => is_named,
+        }
+    };
+    unless_empty(&Vec::from_iter(known.iter().copied().filter(stays)).join(","))
 }
 
 pub fn required_nodes(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {

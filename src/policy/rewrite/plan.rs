@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::edit::{Action, Edit, Kind, Target};
 use crate::cluster::{Cluster, Text};
-use crate::job::{Field, Fields, Job, Update};
+use crate::job::{FIXED, Field, Fields, Job, Update};
 use crate::policy::eval::{Evaluator, Id};
 use crate::policy::facts::{Read, Scope, View, minutes};
 use crate::policy::value::{EvalContext, Evaluated, Value, failure};
@@ -49,6 +49,7 @@ impl Rewrite {
     pub fn plan<'p>(&'p self, evaluator: &Evaluator, plan: &mut Plan<'p>) -> Evaluated<()> {
         let (scope, kind) = (evaluator.scope, self.target.kind);
         let value = match kind {
+            _ if self.action == Action::RenameEach => return self.plan_renames(evaluator, plan),
             Kind::Flag => Value::Int(evaluator.test(self.value)?.into()),
             _ if kind.is_text() => Value::Text(evaluator.text(self.value)?),
             _ => Value::Int(evaluator.int(self.value)?),
@@ -73,6 +74,20 @@ impl Rewrite {
         Ok(())
     }
 
+    fn plan_renames<'p>(&'p self, evaluator: &Evaluator, plan: &mut Plan<'p>) -> Evaluated<()> {
+        let mut pairs = vec![];
+        for old in (self.read)(evaluator.scope, View::Job)?.items() {
+            let new = evaluator.with_local(old, |inner| inner.text(self.value))?;
+            self.target.kind.check(&self.action, Value::Text(new)).map_err(failure)?;
+            pairs.extend((new != old.text()).then(|| format!("{}:{new}", old.text())));
+        }
+        let update = evaluator.scope.inputs.submission.update.as_ref();
+        if !pairs.is_empty() && update.is_none_or(|update| self.is_permitted(update, 0)) {
+            plan.push(Planned { rewrite: self, number: 0, text: pairs.join(",").into() });
+        }
+        Ok(())
+    }
+
     fn place_in(&self, plan: &[Planned]) -> Option<usize> {
         plan.iter().position(|planned| std::ptr::eq(planned.rewrite, self))
     }
@@ -93,20 +108,25 @@ impl Rewrite {
         let is_set = !update.sets.is_disjoint(options);
         let is_shorter = update.old.time_limit.is_none_or(|old| number <= minutes(old).int());
         (update.pending || is_set)
-            && options != Field::Sharing
+            && !options.is_subset(FIXED | Field::Sharing | Field::TasksPerNode | Field::SiteFactor)
             && (options != Field::Nice || number >= 0)
             && (options != Field::TimeLimit || is_set || is_shorter)
     }
 
     /// The job, or what is planned for an earlier partition, leaves this nothing to do.
     pub fn is_needless(&self, scope: &Scope, plan: &[Planned]) -> bool {
-        let is_single = matches!(self.action, Action::Set | Action::Default | Action::Rename(_));
+        let is_single =
+            matches!(self.action, Action::Set | Action::Default | Action::Rename { .. } | Action::RenameEach);
         if is_single && self.place_in(plan).is_some() {
             return true;
         }
         let (is_default, asked) = (self.action == Action::Default, || scope.counted().as_ref().ok());
         match self.target.kind {
             Kind::GpuType if is_default => asked().is_some_and(|asked| asked.gpus_of(None) == 0),
+            Kind::Variables => false,
+            _ if self.path == "job.array_throttle" => {
+                scope.job(View::Job).array.as_ref().is_none_or(|indexes| is_default && indexes.contains('%'))
+            }
             Kind::Gpus => is_default && asked().is_some_and(|asked| asked.gpus > 0),
             _ if self.target.needs_gpus && asked().is_some_and(|asked| asked.gpus == 0) => true,
             _ => is_default && scope.given(View::Job, self.target.options),

@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
                     (rewritten, *counts) = (Some(Box::new(confined.job)), Counts::default());
                     continue;
                 }
-                too_many_nodes(job).inspect(|excess| self.apply_builtin(excess));
+                too_many_nodes(job).inspect(|excess| self.apply_builtin(excess, &scope));
                 judging.iter().for_each(|rule| self.deny_or_warn(rule, &evaluator));
                 break;
             };
@@ -138,12 +138,27 @@ impl<'a> Run<'a> {
             Ok(false)
         });
         match planned {
-            Ok(_) => (!edits.is_empty()).then_some(finding),
+            Ok(_) if edits.is_empty() => {
+                if let Some(exemption) = rule.waiver(evaluator, || self.would_change(rule, evaluator)) {
+                    self.waive(rule.name, &exemption.reason, self.values(rule, evaluator));
+                }
+                None
+            }
+            Ok(_) => Some(finding),
             Err(error) => {
                 self.fail(rule, &error, Some(evaluator));
                 None
             }
         }
+    }
+
+    fn would_change(&self, rule: &Rule, evaluator: &Evaluator) -> bool {
+        let (mut edits, mut job) = (Plan::new(), evaluator.scope.job(Default::default()).clone());
+        let mut needed = rule.rewrites.iter().filter(|rewrite| !rewrite.is_needless(evaluator.scope, &[]));
+        needed.any(|rewrite| rewrite.plan(evaluator, &mut edits).is_err())
+            || edits
+                .iter()
+                .any(|edit| edit.apply(&mut job, self.inputs.cluster, self.context) != Ok(Fields::empty()))
     }
 
     fn carry_out(
@@ -180,7 +195,11 @@ impl<'a> Run<'a> {
             return;
         }
         match rule.holds(evaluator) {
-            Ok(false) => {}
+            Ok(false) => {
+                if let Some(exemption) = rule.waiver(evaluator, || true) {
+                    self.waive(rule.name, &exemption.reason, self.values(rule, evaluator));
+                }
+            }
             Ok(true) => {
                 let verdict = if rule.denies.is_some() { Verdict::Deny } else { Verdict::Warn };
                 self.report(*self.finding(rule, verdict, evaluator));

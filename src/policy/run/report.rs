@@ -1,16 +1,18 @@
 //! Puts what rules find into the decision, in words for the user.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use enumset::enum_set;
 
 use super::finding::Finding;
 use super::{Options, Run};
 use crate::job::{Field, Fields, Job, TooManyNodes};
-use crate::policy::compiled::BUILTIN;
+use crate::policy::compiled::{BUILTIN, BUILTIN_RULE};
 use crate::policy::confine::Confined;
-use crate::policy::decision::{Code, Decision, Fired, Outcome, Verdict};
+use crate::policy::decision::{Code, Decision, Fired, Outcome, Verdict, Waiver};
 use crate::policy::eval::{Evaluator, Id};
+use crate::policy::exemption::{Exemption, covering};
 use crate::policy::explain::{Change, Step, shown};
 use crate::policy::facts::{Counts, Inputs, Scope};
 use crate::policy::rewrite::Plan;
@@ -127,14 +129,22 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn apply_builtin(&mut self, excess: &TooManyNodes) {
+    pub(super) fn apply_builtin(&mut self, excess: &TooManyNodes, scope: &Scope) {
         let (settings, update) = (&self.policy.settings, self.inputs.submission.update.as_deref());
         let audit = settings.mode == Mode::Audit;
         if (audit && !self.options.dry_run)
+            || settings.nodes_over_tasks == NodesOverTasks::Off
+            || self.options.skipped.contains(&BUILTIN)
             || self.is_over()
             || update.is_some_and(|update| update.sets.is_disjoint(SIZES))
         {
             return;
+        }
+        let own = |exemption: &&Arc<Exemption>| exemption.rules.iter().any(|rule| rule == BUILTIN_RULE);
+        match covering(&Vec::from_iter(self.policy.exemptions.iter().filter(own)), scope) {
+            Ok(Some(exemption)) => return self.waive(BUILTIN, &exemption.reason, vec![]),
+            Err(error) if *error == EvalError::NotYetKnown && !audit => return self.wait(),
+            _ => {}
         }
         let mut finding = Finding::refusal(Some(BUILTIN), Code::Tasks, excess, "");
         finding.audit = audit;
@@ -162,7 +172,27 @@ impl Run<'_> {
         })
     }
 
-    fn values(&self, rule: &Rule, evaluator: &Evaluator) -> Vec<(String, String)> {
+    /// Notes that a rule would have had an effect, and why it has none.
+    pub fn waive(&mut self, rule: u16, reason: &str, values: Vec<(String, String)>) {
+        let rule = self.policy.names[usize::from(rule)].clone();
+        if self.decision.waivers.iter().any(|waiver| waiver.rule == rule) {
+            return;
+        }
+        self.decision.waivers.push(Waiver { rule: rule.clone(), reason: reason.into() });
+        if self.options.explains {
+            let message = crate::printable(reason).into();
+            self.steps.push(Step {
+                rule,
+                verdict: Verdict::Exempt,
+                audit: false,
+                values,
+                changes: vec![],
+                message,
+            });
+        }
+    }
+
+    pub(super) fn values(&self, rule: &Rule, evaluator: &Evaluator) -> Vec<(String, String)> {
         let watches = rule.watches.iter().filter(|_| self.options.explains);
         watches
             .map(|watch| (watch.label.clone(), shown(evaluator.value(watch.value.id), &watch.value.ty)))
@@ -253,6 +283,10 @@ impl Run<'_> {
             self.say(&message);
         }
         if let Some((rule, name)) = rule.zip(name) {
+            let reads_secret = |each: &Rule| each.name == rule && !each.secrets.is_empty();
+            self.decision.is_private |= !message.is_empty()
+                && !self.policy.secrets.is_empty()
+                && self.policy.rules.iter().any(reads_secret);
             self.fire(Fired { rule, verdict, audit });
             self.steps.extend(self.options.explains.then_some(Step {
                 rule: name,

@@ -63,7 +63,7 @@ impl<'a> Nodes<'a> {
         if let Some(list) = &job.required_nodes {
             let named = Some(index.named(list)).filter(|named| named.is_complete)?;
             // `--contiguous` fills the gaps in a list, with nodes that cannot be told from here.
-            if job.contiguous && named.most > 1 && list.contains(',') {
+            if job.is_contiguous() && named.most > 1 && list.contains(',') {
                 return None;
             }
             // Of a list that is longer than the job can use, Slurm picks some.

@@ -26,11 +26,17 @@ pub struct Trials<'a> {
     pub context: EvalContext,
     /// Rules in audit mode count too.
     audited: bool,
+    /// Rules that do not count, by their place among the names.
+    pub skipped: &'a [u16],
 }
 
 impl<'a> Trials<'a> {
     pub fn new(policy: &'a Policy, inputs: Inputs<'a>, cluster: &'a Cluster, audited: bool) -> Self {
-        Self { policy, inputs, cluster, context: EvalContext::default(), audited }
+        Self { policy, inputs, cluster, context: EvalContext::default(), audited, skipped: &[] }
+    }
+
+    pub fn without(self, skipped: &'a [u16]) -> Self {
+        Self { skipped, ..self }
     }
 
     /// The same with all its steps still to spend.
@@ -40,9 +46,13 @@ impl<'a> Trials<'a> {
 
     /// The rules that may refuse this submission, each with its place among them.
     pub fn rules(&self) -> impl Iterator<Item = (usize, &'a Rule)> + Clone {
-        let (audited, submission) = (self.audited, self.inputs.submission);
-        let counts =
-            move |rule: &&Rule| rule.denies.is_some() && (audited || !rule.audit) && rule.is_for(submission);
+        let (audited, skipped, submission) = (self.audited, self.skipped, self.inputs.submission);
+        let counts = move |rule: &&Rule| {
+            rule.denies.is_some()
+                && (audited || !rule.audit)
+                && rule.is_for(submission)
+                && !skipped.contains(&rule.name)
+        };
         self.policy.phases().1.iter().filter(counts).enumerate()
     }
 

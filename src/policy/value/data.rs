@@ -45,6 +45,10 @@ impl<'a> Value<'a> {
         if let Self::Int(number) = self { number } else { 0 }
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Int(_) | Self::Real(_))
+    }
+
     pub fn real(self) -> f64 {
         if let Self::Real(number) = self { number } else { self.int() as f64 }
     }

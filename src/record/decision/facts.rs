@@ -1,9 +1,11 @@
 //! What was known of a job's owner when the job was judged.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Partition, Text};
-use crate::job::{Identity, Limits, Owner};
+use crate::job::{Association, Identity, Limits, Owner, QosLimits, ReservationInfo};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +24,13 @@ pub struct Facts {
     /// For each QOS, account and partition that a rule asked about, unless accounting changes nothing there.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub limits: Vec<LimitsOf>,
+    /// This and the next two are present only if a rule asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub associations: Option<Vec<Association>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub qos_limits: BTreeMap<Text, QosLimits>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservations: Option<Vec<ReservationInfo>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +87,19 @@ impl Owner for Facts {
 
     fn limits(&self, qos: Option<&str>, account: Option<&str>, partition: &Partition) -> Limits {
         LimitsOf::find(&self.limits, qos, account, partition).unwrap_or_default()
+    }
+
+    /// An owner without a default account has no other.
+    fn associations(&self) -> Option<&[Association]> {
+        self.associations.as_deref().or(self.default_account.is_none().then_some(&[]))
+    }
+
+    fn qos_limits(&self, qos: &str) -> Option<QosLimits> {
+        self.qos_limits.get(qos).cloned().or_else(|| self.default_account.is_none().then(QosLimits::default))
+    }
+
+    fn reservations(&self) -> Option<&[ReservationInfo]> {
+        self.reservations.as_deref()
     }
 
     fn drops_account(&self, account: &str, partition: &str) -> bool {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Facts;
 use super::change::ClusterChange;
 use crate::cluster::{Cluster, Text};
-use crate::job::{Asked, Bounds, Demand, Field, Fields, Job, Submission, Update};
-use crate::policy::{self, Code, Decision, Policy, Verdict};
+use crate::job::{Asked, Bounds, Demand, Field, Fields, Job, Moment, SECRETS, Secret, Submission, Update};
+use crate::policy::{self, Code, Decision, Policy, Verdict, Waiver};
 use crate::record::log::Version;
 
 pub const FILE: &str = "decisions.jsonl";
@@ -17,6 +17,9 @@ pub const FILE: &str = "decisions.jsonl";
 pub struct Record<J = Job> {
     pub v: Version,
     pub time: Timestamp,
+    /// The seconds by which the controller's clock was ahead of UTC.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub utc_offset: i32,
     pub event: Event,
     pub outcome: Outcome,
     /// The error that a refusal carried.
@@ -33,6 +36,9 @@ pub struct Record<J = Job> {
     /// Those of `rules` that were in audit mode, and so left the job alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub audited: Vec<Text>,
+    /// The rules that would have had an effect, each with the reason that it had none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exemptions: Vec<Waiver>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The digest of the policy.
@@ -57,6 +63,9 @@ pub struct Record<J = Job> {
     pub privileged: bool,
     #[serde(default)]
     pub owner: Facts,
+    /// Only a sandbox's records have these: the script, the arguments and the two environments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<Box<[String; 4]>>,
     /// Absent if the cluster was not yet known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<Text>,
@@ -128,7 +137,10 @@ impl From<Judged<'_>> for Record<Counted> {
             rules: decision.fired.iter().map(|fired| name(fired).unwrap_or_default()).collect(),
             verdicts: decision.fired.iter().map(|fired| fired.verdict).collect(),
             audited: decision.fired.iter().filter(|fired| fired.audit).filter_map(name).collect(),
-            message: decision.message,
+            message: decision.public_message().into(),
+            exemptions: decision.waivers,
+            utc_offset: submission.now.utc_offset,
+            secrets: None,
             policy: policy.digest().into(),
             changed: decision.changed,
             rewritten: decision.rewritten.map(|job| {
@@ -164,7 +176,17 @@ impl Gpus {
 impl Record {
     /// What `decide` was given. The record's `owner` is the other half.
     pub fn submission(&self) -> Submission {
-        Submission { job: self.job.clone(), update: self.update.clone(), privileged: self.privileged }
+        let (mut job, mut update) = (self.job.clone(), self.update.clone());
+        if let Some(secrets) = &self.secrets {
+            [job.script, job.argv, job.environment, job.spank_job_env] =
+                secrets.each_ref().map(|text| Some(Secret::new(text)));
+            update.iter_mut().for_each(|update| update.old.copy_fields(&job, SECRETS));
+        }
+        Submission { job, update, privileged: self.privileged, now: self.moment() }
+    }
+
+    pub fn moment(&self) -> Moment {
+        Moment { time: self.time, utc_offset: self.utc_offset }
     }
 
     /// The job after its rewrites.
@@ -190,4 +212,8 @@ impl Record {
 
 fn is_false(flag: &bool) -> bool {
     !flag
+}
+
+fn is_zero(number: &i32) -> bool {
+    *number == 0
 }

@@ -1,4 +1,4 @@
-//! Default accounts, QOS and time limits, from the associations in slurmctld's memory. Nothing here asks slurmdbd.
+//! Accounts, QOS and their limits, from the associations in slurmctld's memory. Nothing here asks slurmdbd.
 
 use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
@@ -7,7 +7,9 @@ use once_cell::sync::Lazy;
 
 use super::state::variable;
 use crate::cluster::{Partition, Text, TimeLimit};
-use crate::job::Limits;
+use crate::job::{Association, Limits, QosLimits};
+use crate::slurm::query::{array, list_items};
+use crate::slurm::release::abi;
 use crate::slurm::{sys, text};
 
 /// Slurm's `enforce` argument for "not found is no error", which also keeps its log quiet.
@@ -62,6 +64,61 @@ pub fn limits(uid: u32, qos: Option<&str>, account: Option<&str>, partition: &Pa
     }
 }
 
+/// All the associations of a user. Slurm walks those of every user for it.
+pub fn associations(uid: u32) -> Vec<Association> {
+    let Some(tables) = Tables::lock() else { return Vec::new() };
+    let mut wanted = sys::slurmdb_assoc_rec_t { uid, ..Default::default() };
+    // SAFETY: the tables are locked, and the list does not own what is put into it.
+    unsafe {
+        let list = sys::slurm_list_create(None);
+        sys::assoc_mgr_get_user_assocs(database(), &mut wanted, LENIENT, list.cast());
+        let found = list_items::<sys::slurmdb_assoc_rec_t>(list.cast());
+        sys::slurm_list_destroy(list);
+        let qos_name = |id: *mut c_char| copy(tables.qos_by_id(text::read(id)?.parse().ok()?)?.name);
+        let read = |own: &sys::slurmdb_assoc_rec_t| Association {
+            account: copy(own.acct).unwrap_or_default(),
+            partition: copy(own.partition).unwrap_or_default(),
+            // The first above a user's is that of the account itself.
+            parents: std::iter::successors(Some(own), |child| {
+                child.usage.as_ref()?.parent_assoc_ptr.as_ref()
+            })
+            .skip(2)
+            .take(64)
+            .filter_map(|above| copy(above.acct))
+            .collect(),
+            qos: list_items(own.qos_list.cast()).into_iter().filter_map(qos_name).collect(),
+            comment: copy(abi::association_comment(own)).unwrap_or_default(),
+        };
+        found.into_iter().filter_map(|own| own.as_ref()).map(read).collect()
+    }
+}
+
+/// A QOS that does not exist has no limits.
+pub fn qos_limits(name: &str) -> QosLimits {
+    let Some(tables) = Tables::lock() else { return QosLimits::default() };
+    let Some(qos) = tables.qos(Some(name), None) else { return QosLimits::default() };
+    let limit = |most: u32| (most < sys::NO_VAL).then_some(most);
+    let (count, names) = (variable!(sys::g_tres_count()), variable!(sys::assoc_mgr_tres_name_array()));
+    // SAFETY: the tables are locked, and each array has an item for each TRES.
+    let by_tres = |counts: *mut u64| unsafe {
+        let all = array(names, count).iter().zip(array(counts, count));
+        all.filter(|(_, most)| **most < sys::NO_VAL64 as u64)
+            .filter_map(|(&name, &most)| Some((copy(name)?, most)))
+            .collect()
+    };
+    QosLimits {
+        priority: limit(qos.priority).unwrap_or(0),
+        max_wall: limit(qos.max_wall_pj),
+        max_jobs_per_user: limit(qos.max_jobs_pu),
+        max_submit_per_user: limit(qos.max_submit_jobs_pu),
+        min_tres_per_job: by_tres(qos.min_tres_pj_ctld),
+        max_tres_per_job: by_tres(qos.max_tres_pj_ctld),
+        max_tres_per_node: by_tres(qos.max_tres_pn_ctld),
+        max_tres_per_user: by_tres(qos.max_tres_pu_ctld),
+        max_tres_per_account: by_tres(qos.max_tres_pa_ctld),
+    }
+}
+
 /// Where associations are not enforced, Slurm swaps an account that the user lacks for their default.
 pub fn drops_any() -> bool {
     in_use() && variable!(sys::accounting_enforce()) & ENFORCES_ASSOCIATIONS == 0
@@ -81,13 +138,14 @@ pub fn in_use() -> bool {
     *IN_USE
 }
 
-/// A read lock on the users, their associations and the QOS.
+/// A read lock on the users, their associations, the QOS and the TRES.
 struct Tables(sys::account_locks);
 
 impl Tables {
     /// `None` without accounting.
     fn lock() -> Option<Self> {
-        let mut locks = sys::account_locks { associations: 1, qos: 1, users: 1, ..Default::default() };
+        let mut locks =
+            sys::account_locks { associations: 1, qos: 1, tres: 1, users: 1, ..Default::default() };
         in_use().then(|| {
             // SAFETY: no thread of ours, and no hook, holds one of these locks already.
             unsafe { sys::assoc_mgr_lock(&mut locks) };
@@ -118,6 +176,15 @@ impl Tables {
                 Some(name) => wanted.name = name.as_ptr().cast_mut(),
                 None => sys::assoc_mgr_get_default_qos_info(association.unwrap_or(null_mut()), &mut wanted),
             }
+            sys::assoc_mgr_fill_in_qos(database(), &mut wanted, LENIENT, &mut found, true);
+            found.as_ref()
+        }
+    }
+
+    fn qos_by_id(&self, id: u32) -> Option<&sys::slurmdb_qos_rec_t> {
+        let (mut wanted, mut found) = (sys::slurmdb_qos_rec_t { id, ..Default::default() }, null_mut());
+        // SAFETY: the tables are locked for as long as the result lives.
+        unsafe {
             sys::assoc_mgr_fill_in_qos(database(), &mut wanted, LENIENT, &mut found, true);
             found.as_ref()
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::layout;
 use crate::cluster::Reservation;
-use crate::job::{Fields, Job, Submission};
+use crate::job::{Fields, Job, ReservationInfo, Submission};
 use crate::slurm::query::{Nodes, Partitions};
 use crate::slurm::release::abi;
 use crate::slurm::{release, request, sys, text};
@@ -49,6 +49,21 @@ impl Call<'_> {
     pub fn submission(&self) -> Submission {
         // SAFETY: slurmctld filled in the request.
         unsafe { request::submission(self.desc) }
+    }
+
+    /// Adds the `wanted` secrets to the jobs of `submission`.
+    pub fn read_secrets(&self, submission: &mut Submission, wanted: Fields) {
+        // SAFETY: slurmctld filled in the request, and holds its locks.
+        unsafe {
+            match &mut submission.update {
+                _ if wanted.is_empty() => {}
+                None => request::secrets::read(self.desc, &mut submission.job, wanted),
+                Some(update) => {
+                    request::secrets::read_queued(self.queued(), &mut update.old, wanted);
+                    submission.job.copy_fields(&update.old, wanted);
+                }
+            }
+        }
     }
 
     /// Whether the user typed `--gpus-per-node`, on the command line or in a script.
@@ -151,6 +166,12 @@ impl Call<'_> {
     pub fn partitions(&self) -> Option<Partitions> {
         // SAFETY: as above.
         unsafe { layout::partitions() }
+    }
+
+    /// Every reservation, as rules see them.
+    pub fn reservation_details(&self) -> Option<Vec<ReservationInfo>> {
+        // SAFETY: as above.
+        unsafe { layout::reservation_details() }
     }
 
     pub fn reservations(&self) -> Option<Vec<Reservation>> {

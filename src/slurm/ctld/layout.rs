@@ -2,6 +2,7 @@
 
 use super::reservations;
 use crate::cluster::Reservation;
+use crate::job::ReservationInfo;
 use crate::slurm::query::{Nodes, Partitions};
 use crate::slurm::release::abi::{PACK_HIDDEN_NODE, Packed, pack};
 use crate::slurm::text;
@@ -44,6 +45,17 @@ pub(super) unsafe fn reservations() -> Option<Vec<Reservation>> {
     // SAFETY: as there.
     unsafe {
         Some(reservations::from_raw(
+            message(Kind::Reservations, || pack(Packed::Reservations, SHOW_ALL, ROOT))?.cast(),
+        ))
+    }
+}
+
+/// # Safety
+/// As for [`read`].
+pub(super) unsafe fn reservation_details() -> Option<Vec<ReservationInfo>> {
+    // SAFETY: as there.
+    unsafe {
+        Some(reservations::details(
             message(Kind::Reservations, || pack(Packed::Reservations, SHOW_ALL, ROOT))?.cast(),
         ))
     }

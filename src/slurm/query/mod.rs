@@ -22,6 +22,7 @@ pub use jobs::{JobInfo, Jobs, job_records};
 pub use library::{connect, find_slurm_conf, init, slurm_conf_path};
 pub use nodes::{Node, Nodes};
 pub use partitions::{PartitionInfo, Partitions};
+pub(super) use raw::{array, copy, list_items, names};
 pub use remote::on_clusters;
 pub use reservations::reserved_nodes;
 pub use rpc::{Error, describe, unless_private};

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::config::{Defaults, read_memory};
-use super::raw::{array, copy, node_ranges};
+use super::raw::{array, copy, names, node_ranges};
 use super::{Error, rpc};
-use crate::cluster::{Memory, Text, TimeLimit};
+use crate::cluster::{Memory, PARTITION_FLAGS, PARTITION_STATES, PartitionSettings, Text, TimeLimit};
+use crate::slurm::release::abi;
 use crate::slurm::sys;
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +39,7 @@ pub struct PartitionInfo {
     pub defaults: Defaults,
     pub max_memory: Option<Memory>,
     pub qos: Option<Text>,
+    pub settings: PartitionSettings,
 }
 
 impl Partitions {
@@ -90,11 +92,53 @@ impl PartitionInfo {
                     .filter(|alternate| is_closed && !alternate.is_empty()),
                 max_memory: read_memory(partition.max_mem_per_cpu),
                 qos: Some(copy(partition.qos_char)).filter(|qos| !qos.is_empty()),
+                settings: settings(partition),
                 node_list: copy(partition.nodes),
                 max_time: time_limit(partition.max_time),
                 default_time: time_limit(partition.default_time),
                 defaults: Defaults::read(partition.def_mem_per_cpu, partition.job_defaults_list.cast()),
             }
+        }
+    }
+}
+
+/// # Safety
+/// Slurm unpacked `partition`.
+unsafe fn settings(partition: &sys::partition_info_t) -> PartitionSettings {
+    let bits = [
+        sys::PART_FLAG_HIDDEN,
+        sys::PART_FLAG_NO_ROOT,
+        sys::PART_FLAG_ROOT_ONLY,
+        sys::PART_FLAG_REQ_RESV,
+        sys::PART_FLAG_LLN,
+        sys::PART_FLAG_EXCLUSIVE_USER,
+    ];
+    let flags =
+        PARTITION_FLAGS.iter().zip(bits).filter(|&(_, bit)| u64::from(partition.flags) & bit as u64 != 0);
+    let limit = |most: u32| (1..sys::NO_VAL).contains(&most).then_some(most);
+    // SAFETY: the caller's contract.
+    unsafe {
+        let unless_all = |list| if copy(list).eq_ignore_ascii_case("ALL") { Vec::new() } else { names(list) };
+        PartitionSettings {
+            allow_groups: unless_all(partition.allow_groups),
+            allow_accounts: unless_all(partition.allow_accounts),
+            deny_accounts: names(partition.deny_accounts),
+            allow_qos: unless_all(partition.allow_qos),
+            deny_qos: names(partition.deny_qos),
+            allow_alloc_nodes: unless_all(partition.allow_alloc_nodes).join(",").into(),
+            alternate: copy(partition.alternate),
+            billing_weights: copy(partition.billing_weights_str),
+            flags: flags.map(|(&name, _)| name.into()).collect(),
+            state: PARTITION_STATES[usize::from(partition.state_up & 3)].into(),
+            max_cpus_per_node: limit(partition.max_cpus_per_node),
+            max_cpus_per_socket: limit(abi::max_cpus_per_socket(partition)),
+            max_memory_per_node: match read_memory(partition.max_mem_per_cpu) {
+                Some(Memory::PerNode(most)) => Some(most),
+                _ => None,
+            },
+            max_share: partition.max_share & !(sys::SHARED_FORCE as u16),
+            priority_job_factor: partition.priority_job_factor,
+            priority_tier: partition.priority_tier,
         }
     }
 }

@@ -22,6 +22,15 @@ pub unsafe fn copy(string: *const c_char) -> Text {
     unsafe { text::read(string) }.map(Text::from).unwrap_or_default()
 }
 
+/// The names in a list with commas.
+///
+/// # Safety
+/// `list` is null or ends in NUL.
+pub unsafe fn names(list: *const c_char) -> Vec<Text> {
+    // SAFETY: the caller's contract.
+    unsafe { copy(list) }.split(',').filter(|name| !name.is_empty()).map(Text::from).collect()
+}
+
 /// The positions in a `node_inx`.
 ///
 /// # Safety

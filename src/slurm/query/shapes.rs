@@ -131,6 +131,7 @@ fn partition(info: &PartitionInfo, config: &Config) -> Partition {
         is_closed: info.is_closed,
         has_hidden_nodes: false,
         qos: info.qos.clone(),
+        settings: Some(Box::new(info.settings.clone())),
         min_nodes: info.min_nodes,
         diverted_to: info.diverted_to.clone(),
     }

@@ -142,3 +142,33 @@ cfg_select! {
         }
     }
 }
+
+cfg_select! {
+    slurm_since = "24.05" => {
+        /// A member of a request. For one that this release lacks, it is a value that means "not given".
+        macro_rules! member {
+            ($desc:ident.$member:ident) => { $desc.$member };
+        }
+    }
+    _ => {
+        macro_rules! member {
+            ($desc:ident.segment_size) => { { 0xfffe_u16 } };
+            ($desc:ident.$member:ident) => { $desc.$member };
+        }
+    }
+}
+pub(crate) use member;
+
+pub fn max_cpus_per_socket(_partition: &sys::partition_info_t) -> u32 {
+    cfg_select! {
+        slurm_since = "23.02" => _partition.max_cpus_per_socket,
+        _ => sys::INFINITE,
+    }
+}
+
+pub fn association_comment(_association: &sys::slurmdb_assoc_rec_t) -> *const c_char {
+    cfg_select! {
+        slurm_since = "23.02" => _association.comment,
+        _ => std::ptr::null(),
+    }
+}

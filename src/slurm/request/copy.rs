@@ -2,7 +2,7 @@
 //!
 //! Nothing else gives the sizes as they were asked for. But Slurm reads the job's script and environment
 //! from `StateSaveLocation` for the copy, under its locks. So the copy is made on a thread to which both
-//! files seem blank. To have them, make the same call on the hook's own thread.
+//! files seem blank.
 
 use std::ffi::c_void;
 use std::ptr::{self, from_mut};
@@ -26,12 +26,25 @@ static THREAD: Lazy<Option<Diskless>> = Lazy::new(|| {
 /// # Safety
 /// `record` is a job of slurmctld's, and this thread holds the lock on the jobs.
 pub unsafe fn with_copy<T>(record: *mut c_void, read: impl FnOnce(&sys::job_desc_msg_t) -> T) -> T {
+    // SAFETY: the caller's contract.
+    unsafe { with_whole_copy(record, false, read) }
+}
+
+/// With `reads_disk`, the copy has the real script and environment.
+///
+/// # Safety
+/// As for [`with_copy`].
+pub unsafe fn with_whole_copy<T>(
+    record: *mut c_void,
+    reads_disk: bool,
+    read: impl FnOnce(&sys::job_desc_msg_t) -> T,
+) -> T {
     let record = record.expose_provenance();
     // SAFETY: the caller's contract. This thread keeps its locks until the other is done.
     let make = move || unsafe {
         sys::copy_job_record_to_job_desc(ptr::with_exposed_provenance_mut(record)).expose_provenance()
     };
-    let address = THREAD.as_ref().map_or_else(make, |thread| thread.run(make));
+    let address = THREAD.as_ref().filter(|_| !reads_disk).map_or_else(make, |thread| thread.run(make));
     // SAFETY: the copy is ours. Its environment is one block, which the first string points to.
     unsafe {
         let copy = ptr::with_exposed_provenance_mut::<sys::job_desc_msg_t>(address).as_mut();

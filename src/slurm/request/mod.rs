@@ -7,6 +7,7 @@ mod corpus;
 mod options;
 mod queued;
 mod read;
+pub(super) mod secrets;
 mod tres;
 mod write;
 #[cfg(test)]
@@ -20,7 +21,7 @@ pub use queued::{components, listed, mark_new_job};
 pub use read::names_gpus_per_node;
 
 use super::{release, sys};
-use crate::job::{Field, Fields, Job, Keeps, Submission, Update};
+use crate::job::{FIXED, Field, Fields, Job, Keeps, Submission, Update};
 
 /// A new job. It is not marked as privileged.
 ///
@@ -34,7 +35,7 @@ pub unsafe fn submission(desc: &sys::job_desc_msg_t) -> Submission {
     if let Some(component) = job.component {
         job.interactive = whole_job_is_interactive(component, job.interactive);
     }
-    Submission { job, update: None, privileged: false }
+    Submission { job, ..Submission::default() }
 }
 
 /// Makes `desc` ask for `job`, which is `judged.job` with the fields `changed`.
@@ -131,8 +132,7 @@ unsafe fn change(desc: &mut sys::job_desc_msg_t) -> (Job, Fields) {
         read::job(desc)
     };
     let named: Fields = Fields::all().iter().filter(|&field| change.has(field)).collect();
-    // Slurm does not store a new task ratio, and `write_back` keeps it from using one.
-    (change, (named | read::strings_given(desc)) - Field::TasksPerGpu)
+    (change, (named | read::fields_given(desc)) - FIXED)
 }
 
 fn updated(update: Update, desc: &mut sys::job_desc_msg_t, (change, sets): (Job, Fields)) -> Submission {
@@ -144,12 +144,19 @@ fn updated(update: Update, desc: &mut sys::job_desc_msg_t, (change, sets): (Job,
         Keeps::Nothing
     };
     let update = Update { sets, keeps, hazards: read::hazards(desc) | update.hazards, ..update };
-    Submission { job: merged(&update, &change), update: Some(Box::new(update)), privileged: false }
+    Submission { job: merged(&update, &change), update: Some(Box::new(update)), ..Submission::default() }
 }
 
 fn merged(Update { old, sets, .. }: &Update, change: &Job) -> Job {
     let mut job = old.clone();
-    job.merge(change, *sets);
+    job.merge(change, *sets - Field::Array);
+    // In an update this is `ArrayTaskThrottle`, which Slurm reads as `strtoll` does.
+    if let Some((indexes, throttle)) = old.array.as_ref().zip(change.array.as_ref()) {
+        let digits =
+            throttle.trim_start().trim_start_matches('+').split(|c: char| !c.is_ascii_digit()).next();
+        let throttle = digits.and_then(|digits| digits.parse::<i32>().ok()).unwrap_or(0);
+        job.array = Some(format!("{}%{throttle}", indexes.split('%').next().unwrap_or_default()).into());
+    }
     if sets.contains(Field::RequiredNodes) {
         take_all_listed_nodes(&mut job);
     }

@@ -21,6 +21,10 @@ impl Options {
         self.get(c"jobid").is_some()
     }
 
+    pub fn account(&self) -> Option<String> {
+        self.get(c"account").map(|account| account.to_ascii_lowercase())
+    }
+
     /// The options that decide the numbers of nodes and tasks; the rest of the job is left empty.
     pub fn size(&self) -> Job {
         let number = |text: &str| text.parse().ok().filter(|&number| number > 0);

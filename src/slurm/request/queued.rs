@@ -2,11 +2,13 @@
 
 use std::ffi::c_void;
 
+use enumset::enum_set;
+
 use super::copy::with_copy;
 use super::read::{self, CPUS_SET, NO_VAL};
 use crate::cluster::{Text, TimeLimit};
 use crate::gres;
-use crate::job::{Field, Job, Sharing, Update, UpdateHazard, UpdateHazards};
+use crate::job::{Field, Fields, Job, Sharing, Update, UpdateHazard, UpdateHazards};
 use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text, unpack};
 
@@ -125,6 +127,18 @@ unsafe fn is_pending(record: *mut c_void) -> bool {
     unsafe { sys::job_alloc_info_ptr(0, record) == sys::ESLURM_JOB_PENDING as i32 }
 }
 
+const UNCOPIED: Fields = enum_set!(
+    Field::AdminComment
+        | Field::BatchFeatures
+        | Field::BurstBuffer
+        | Field::SelinuxContext
+        | Field::SiteFactor
+        | Field::Reboot
+        | Field::ReqSwitch
+        | Field::Wait4Switch
+        | Field::DelayBoot
+);
+
 /// Adds what the copy lacks. The listing cannot replace it, since it shows guesses for sizes not given.
 ///
 /// # Safety
@@ -136,6 +150,19 @@ unsafe fn complete(job: &mut Job, info: &sys::slurm_job_info_t) {
     job.component = (info.het_job_id != 0).then_some(info.het_job_offset);
     let own_task = (info.array_task_id != NO_VAL).then(|| info.array_task_id.to_string().into());
     job.array = waiting_tasks.map(Text::from).or(own_task);
+    let mut rest = sys::job_desc_msg_t::default();
+    (rest.admin_comment, rest.batch_features, rest.burst_buffer) =
+        (info.admin_comment, info.batch_features, info.burst_buffer);
+    (rest.selinux_context, rest.site_factor, rest.reboot) =
+        (info.selinux_context, info.site_factor, info.reboot.into());
+    (rest.req_switch, rest.wait4switch, rest.delay_boot) =
+        (info.req_switch, info.wait4switch, info.delay_boot);
+    rest.core_spec = read::NO_VAL16;
+    // SAFETY: `rest` only borrows the strings, and is not freed.
+    job.copy_fields(&unsafe { read::job(&rest) }, UNCOPIED);
+    // Slurm's own priorities and times differ between the tasks of an array, and nobody asked for them.
+    job.priority = (info.priority == 0).then_some(0);
+    job.begin_time = job.begin_time.filter(|&time| time > jiff::Timestamp::now().as_second());
     // Of a list, the copy has only the first.
     if let Some(list) = qos.filter(|qos| qos.contains(',')) {
         job.qos = Some(list.to_ascii_lowercase().into());

@@ -6,7 +6,10 @@ use std::ffi::{c_char, c_void};
 use super::tres;
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::fields::{job_fields, job_properties};
-use crate::job::{Field, Fields, Job, Sharing, TresList, UpdateHazard, UpdateHazards, sbatch};
+use crate::job::{
+    Field, Fields, JOB_FLAGS, Job, MAIL_EVENTS, Secret, Sharing, TresList, UpdateHazard, UpdateHazards,
+    sbatch,
+};
 use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text as c_text};
 
@@ -18,8 +21,15 @@ pub const NTASKS_SET: u64 = sys::JOB_NTASKS_SET as u64;
 pub const CPUS_SET: u64 = sys::JOB_CPUS_SET as u64;
 
 /// Slurm's numbers for the kinds of sharing. Releases before 24.05 lack the last.
-pub const SHARING: [Sharing; 5] =
-    [Sharing::Exclusive, Sharing::Oversubscribe, Sharing::User, Sharing::Mcs, Sharing::Topo];
+pub const SHARING: [Sharing; 5] = Sharing::ALL;
+
+/// The bits of [`JOB_FLAGS`].
+pub const FLAG_BITS: [u64; 4] = [
+    sys::GRES_ENFORCE_BIND as u64,
+    sys::GRES_DISABLE_BIND as u64,
+    sys::KILL_INV_DEP as u64,
+    sys::NO_KILL_INV_DEP as u64,
+];
 
 /// # Safety
 /// Each string of `desc` is null or ends in NUL.
@@ -27,7 +37,7 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
     macro_rules! fields {
         ($($(#[$_doc:meta])* $member:ident: $_variant:ident($_ty:ty), at $at:ident as $form:ident, option $_option:literal
             $(=> $_rules:tt)?;)*) => {
-            job_properties!(properties [$($member: $form(desc.$at),)*])
+            job_properties!(properties [$($member: $form(abi::member!(desc.$at)),)*])
         };
     }
     macro_rules! properties {
@@ -46,16 +56,30 @@ pub unsafe fn job(desc: &sys::job_desc_msg_t) -> Job {
     unsafe { job_fields!(fields) }
 }
 
-/// The fields whose string an update has set, be it to the empty string that clears them.
-pub fn strings_given(desc: &sys::job_desc_msg_t) -> Fields {
+/// The fields that an update has set, be it to the empty string or the 0 that clears them.
+pub fn fields_given(desc: &sys::job_desc_msg_t) -> Fields {
     let is_given = |raw: &dyn Any| raw.downcast_ref::<*mut c_char>().is_some_and(|string| !string.is_null());
     macro_rules! fields {
         ($($(#[$_doc:meta])* $_member:ident: $variant:ident($_ty:ty), at $at:ident as $_form:ident, option $_option:literal
             $(=> $_rules:tt)?;)*) => {
-            [$(is_given(&desc.$at).then_some(Field::$variant)),*]
+            [$(is_given(&abi::member!(desc.$at)).then_some(Field::$variant)),*]
         };
     }
-    job_fields!(fields).into_iter().flatten().collect()
+    let zeros = [
+        (desc.mail_type == 0, Field::MailType),
+        (desc.contiguous == 0, Field::Contiguous),
+        (desc.cores_per_socket == 0, Field::CoresPerSocket),
+        (desc.threads_per_core == 0, Field::ThreadsPerCore),
+        (desc.pn_min_tmp_disk == 0, Field::TmpDisk),
+        (desc.req_switch == 0, Field::ReqSwitch),
+        (desc.wait4switch == 0, Field::Wait4Switch),
+        (desc.delay_boot == 0, Field::DelayBoot),
+    ];
+    job_fields!(fields)
+        .into_iter()
+        .chain(zeros.map(|(is_zero, field)| is_zero.then_some(field)))
+        .flatten()
+        .collect()
 }
 
 /// Whether the user typed `--gpus-per-node`, which fills the same field as `--gres`.
@@ -103,6 +127,19 @@ pub fn hazards(desc: &mut sys::job_desc_msg_t) -> UpdateHazards {
 unsafe fn text(string: *const c_char) -> Option<Text> {
     // SAFETY: the caller's contract.
     unsafe { c_text::read(string) }.filter(|text| !text.is_empty()).map(Text::new)
+}
+
+use self::text as array;
+
+/// sbatch sends this for a job without `--input`.
+unsafe fn input(string: *const c_char) -> Option<Text> {
+    // SAFETY: the caller's contract.
+    unsafe { text(string) }.filter(|path| path != "/dev/null")
+}
+
+/// See [`super::secrets`].
+fn unread<T>(_: T) -> Option<Secret> {
+    None
 }
 
 unsafe fn lower_case(string: *const c_char) -> Option<Text> {
@@ -173,6 +210,41 @@ fn switch(number: u16) -> Option<bool> {
     (number != NO_VAL16).then_some(number != 0)
 }
 
+fn flag(number: u16) -> Option<bool> {
+    switch(number).filter(|&on| on)
+}
+
+fn number(number: u32) -> Option<u32> {
+    (number < NO_VAL).then_some(number)
+}
+
+fn disk(megabytes: u32) -> Option<u64> {
+    count(megabytes).map(u64::from)
+}
+
+fn moment(seconds: i64) -> Option<i64> {
+    (seconds > 0).then_some(seconds)
+}
+
+/// A copy of a queued job has 0 here.
+fn site_factor(shifted: u32) -> Option<i32> {
+    nice(shifted).filter(|&factor| factor != 0 && shifted != 0)
+}
+
+fn mail_events(bits: u16) -> Option<Text> {
+    names_of(MAIL_EVENTS, |place| bits != NO_VAL16 && bits >> place & 1 != 0)
+}
+
+fn job_flags(bits: u64) -> Option<Text> {
+    names_of(JOB_FLAGS, |place| bits & FLAG_BITS[place] != 0)
+}
+
+fn names_of(names: &[&str], is_set: impl Fn(usize) -> bool) -> Option<Text> {
+    let mut set = (0..names.len()).filter(|&place| is_set(place)).map(|place| names[place]);
+    let first = Text::new(set.next()?);
+    Some(set.fold(first, |all, name| all + "," + name))
+}
+
 fn overcommit(number: u8) -> bool {
     !matches!(u32::from(number), 0 | sys::NO_VAL8)
 }
@@ -181,8 +253,8 @@ fn spread(flags: u64) -> bool {
     flags & sys::SPREAD_JOB as u64 != 0
 }
 
-fn contiguous(number: u16) -> bool {
-    switch(number) == Some(true)
+fn cron_job(flags: u64) -> bool {
+    flags & sys::CRON_JOB as u64 != 0
 }
 
 fn picks_from_list(list: *const c_char) -> bool {
@@ -205,5 +277,5 @@ fn interactive(script: *const c_char, buffer: *const c_void) -> bool {
 
 /// scrontab sends 0 for a job of one part.
 fn component(offset: u32, flags: u64) -> Option<u32> {
-    (offset != NO_VAL && flags & sys::CRON_JOB as u64 == 0).then_some(offset)
+    (offset != NO_VAL && !cron_job(flags)).then_some(offset)
 }

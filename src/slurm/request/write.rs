@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::ffi::c_char;
 
-use super::read::{CPUS_SET, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
-use super::tres;
+use super::read::{CPUS_SET, FLAG_BITS, MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET, SHARING};
+use super::{secrets, tres};
 use crate::cluster::{Memory, Text, TimeLimit};
 use crate::job::fields::job_fields;
-use crate::job::{Asked, Field, Fields, Job, Sharing, TresList};
+use crate::job::{Asked, Field, Fields, JOB_FLAGS, Job, MAIL_EVENTS, Secret, Sharing, TresList};
 use crate::slurm::release::{self, abi};
 use crate::slurm::{sys, text as c_text};
 
@@ -45,7 +45,7 @@ pub unsafe fn field(desc: &mut sys::job_desc_msg_t, job: &Job, field: Field, abs
         ($($(#[$_doc:meta])* $member:ident: $variant:ident($_ty:ty), at $at:ident as $form:ident, option $_option:literal
             $(=> $_rules:tt)?;)*) => {
             match field {
-                $(Field::$variant => $form(&mut desc.$at, job.$member.as_ref(), absent),)*
+                $(Field::$variant => $form(&mut abi::member!(desc.$at), job.$member.as_ref(), absent),)*
             }
         };
     }
@@ -53,21 +53,23 @@ pub unsafe fn field(desc: &mut sys::job_desc_msg_t, job: &Job, field: Field, abs
     unsafe { job_fields!(by_table) };
 
     let is_cleared = absent == Absent::Cleared && !job.has(field);
-    let mut flag = |flag: u64, on: bool| desc.bitflags = desc.bitflags & !flag | if on { flag } else { 0 };
+    let mut mark = |flag: u64, on: bool| desc.bitflags = desc.bitflags & !flag | if on { flag } else { 0 };
     match field {
         // With these flags Slurm would show the value as a default, and might resolve it again.
-        Field::Partitions => flag(sys::USE_DEFAULT_PART as u64, !job.has(field)),
-        Field::Account => flag(sys::USE_DEFAULT_ACCT as u64, !job.has(field)),
-        Field::Qos => flag(sys::USE_DEFAULT_QOS as u64, !job.has(field)),
-        Field::Wckey => flag(sys::USE_DEFAULT_WCKEY as u64, !job.has(field)),
-        Field::Tasks => flag(NTASKS_SET, job.has(field)),
-        Field::CpusPerTask => flag(CPUS_SET, job.given(field)),
+        Field::Partitions => mark(sys::USE_DEFAULT_PART as u64, !job.has(field)),
+        Field::Account => mark(sys::USE_DEFAULT_ACCT as u64, !job.has(field)),
+        Field::Qos => mark(sys::USE_DEFAULT_QOS as u64, !job.has(field)),
+        Field::Wckey => mark(sys::USE_DEFAULT_WCKEY as u64, !job.has(field)),
+        Field::Tasks => mark(NTASKS_SET, job.has(field)),
+        Field::CpusPerTask => mark(CPUS_SET, job.given(field)),
+        // SAFETY: the caller's contract.
+        Field::Script | Field::Environment => unsafe { secrets::write(desc, job, field) },
         Field::MinCpus => {
             count(&mut desc.min_cpus, job.min_cpus.as_ref().or(Some(&1)), absent);
             count(&mut desc.max_cpus, job.max_cpus.as_ref(), absent);
         }
         Field::MinNodes | Field::MaxNodes => {
-            flag(sys::USE_MIN_NODES as u64, job.fewest_nodes);
+            mark(sys::USE_MIN_NODES as u64, job.fewest_nodes);
             // SAFETY: the caller's contract.
             unsafe { trim_sizes(desc, job) }
         }
@@ -78,6 +80,11 @@ pub unsafe fn field(desc: &mut sys::job_desc_msg_t, job: &Job, field: Field, abs
         Field::MinNodes if is_cleared => desc.min_nodes = 1,
         Field::CpusPerTask if is_cleared => desc.cpus_per_task = 1,
         Field::CpusPerNode if is_cleared => desc.pn_min_cpus = 1,
+        Field::Contiguous if !is_cleared && !job.has(field) => desc.contiguous = NO_VAL16,
+        Field::TmpDisk if is_cleared => desc.pn_min_tmp_disk = 0,
+        Field::ReqSwitch if is_cleared => desc.req_switch = 0,
+        Field::Wait4Switch if is_cleared => desc.wait4switch = 0,
+        Field::DelayBoot if is_cleared => desc.delay_boot = 0,
         // Nor can it unset the memory, which would then overrule the memory per GPU.
         Field::Memory if is_cleared => desc.pn_min_memory = memory_of_gpus(job).unwrap_or(NO_VAL64),
         _ => {}
@@ -125,7 +132,7 @@ fn memory_of_gpus(job: &Job) -> Option<u64> {
 
 // The forms that `job::fields` names. For each that is unsafe, the slot is null or from Slurm's allocator.
 
-use self::{text as lower_case, time as least_time};
+use self::{count as number, nice as site_factor, text as input, text as lower_case, time as least_time};
 
 /// In an update, null means "unchanged" and the empty string "none".
 unsafe fn text(slot: &mut *mut c_char, value: Option<&Text>, absent: Absent) {
@@ -183,3 +190,43 @@ fn nice(slot: &mut u32, nice: Option<&i32>, _: Absent) {
 fn switch(slot: &mut u16, on: Option<&bool>, _: Absent) {
     *slot = on.map_or(NO_VAL16, |&on| on.into());
 }
+
+fn flag(slot: &mut u16, on: Option<&bool>, _: Absent) {
+    *slot = (on == Some(&true)).into();
+}
+
+/// An update takes only the throttle.
+unsafe fn array(slot: &mut *mut c_char, indexes: Option<&Text>, absent: Absent) {
+    let throttle = indexes.map(|indexes| Text::new(indexes.split_once('%').map_or("0", |split| split.1)));
+    // SAFETY: the caller's contract.
+    unsafe {
+        text(slot, if absent == Absent::Cleared { throttle.as_ref() } else { indexes }, Absent::LeftOut)
+    }
+}
+
+fn disk(slot: &mut u32, megabytes: Option<&u64>, absent: Absent) {
+    count(slot, megabytes.map(|&megabytes| u32::try_from(megabytes).unwrap_or(u32::MAX)).as_ref(), absent);
+}
+
+fn moment(slot: &mut i64, seconds: Option<&i64>, _: Absent) {
+    *slot = seconds.copied().unwrap_or(0);
+}
+
+fn mail_events(slot: &mut u16, events: Option<&Text>, absent: Absent) {
+    let bits = places(MAIL_EVENTS, events).fold(0, |bits, place| bits | 1 << place);
+    *slot = if events.is_none() && absent == Absent::LeftOut { NO_VAL16 } else { bits };
+}
+
+fn job_flags(slot: &mut u64, flags: Option<&Text>, _: Absent) {
+    let others = FLAG_BITS.iter().fold(*slot, |bits, bit| bits & !bit);
+    *slot = places(JOB_FLAGS, flags).fold(others, |bits, place| bits | FLAG_BITS[place]);
+}
+
+fn places<'a>(names: &'a [&str], list: Option<&'a Text>) -> impl Iterator<Item = usize> {
+    list.into_iter()
+        .flat_map(|list| list.split(','))
+        .filter_map(|item| names.iter().position(|&name| name == item))
+}
+
+/// These take more than one member of the request.
+fn unread<T>(_: &mut T, _: Option<&Secret>, _: Absent) {}

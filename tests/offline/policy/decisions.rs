@@ -192,8 +192,28 @@ fn the_partitions_and_models_of_a_policy_are_known() {
          when = 'job.partition in tables.t || \"p4\" in job.partitions || job.gpus.by_type.m3.max > 0 || job.name == \"x\"'\n\
          [[rule]]\nuse = 'route-by-gpu-type'\nto = { m4 = 'p5' }\notherwise = 'p6'",
     );
-    assert_eq!(Vec::from_iter(&policy.mentions().partitions), ["p1", "p2", "p3", "p4", "p5", "p6"]);
-    assert_eq!(Vec::from_iter(&policy.mentions().gpu_types), ["m1", "m2", "m3", "m4"]);
+    assert_eq!(mentions(&policy, "lab"), "p1 p2 p3 p4 p5 p6 m2 m3 m4");
+}
+
+fn mentions(policy: &gresgate::policy::Policy, cluster: &str) -> String {
+    use gresgate::policy::Mention::{GpuType, Partition};
+    Vec::from_iter(policy.mentions_on(cluster).into_iter().map(|(Partition(name) | GpuType(name))| name))
+        .join(" ")
+}
+
+#[test]
+fn a_name_counts_only_on_the_clusters_where_it_can_matter() {
+    let policy = policy(
+        r#"let.north = 'cluster.name in ["n1", "n2"]'
+        rule = [
+            { name = 'a', when = 'north && job.partition == "pn"', add.partitions = ['pn2'] },
+            { name = 'b', when = '!north && "ms" in job.gpus.types || job.partition == "all"', deny = 'no' },
+            { name = 'c', when = 'north ? job.partition == "pn3" : job.partition == "ps"', deny = 'no' },
+            { use = 'max-gpus', when = 'cluster.name == "s"', per_type.ms2 = 1, partitions = 'ps2' },
+        ]"#,
+    );
+    assert_eq!(mentions(&policy, "n2"), "all pn pn2 pn3");
+    assert_eq!(mentions(&policy, "s"), "all ps ps2 ms ms2");
 }
 
 #[test]

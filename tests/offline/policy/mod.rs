@@ -4,11 +4,14 @@ mod against_cel;
 mod confine;
 mod decisions;
 mod errors;
+mod exemptions;
+mod files;
 mod generated;
 mod manual;
 mod presets;
 mod reading;
 mod rewrites;
+mod tightening;
 
 use gresgate::cluster::{Cluster, Text};
 use gresgate::job::{Identity, Job, Owner, Submission, Update};
@@ -76,7 +79,7 @@ fn update(old: Value, changes: Value) -> Submission {
     let sets =
         serde_json::from_value(changes.as_object().unwrap().keys().map(String::as_str).collect()).unwrap();
     let update = Update { job_id: 7, old: job(old), sets, pending: true, ..Update::default() };
-    Submission { job: job(new), update: Some(Box::new(update)), privileged: false }
+    Submission { job: job(new), update: Some(Box::new(update)), ..Submission::default() }
 }
 
 fn judge(policy: &Policy, submission: &Submission) -> Decision {
