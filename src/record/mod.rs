@@ -5,7 +5,7 @@ pub mod decision;
 pub mod grant;
 pub mod log;
 pub mod place;
-pub(crate) mod policy_files;
+pub mod policy_files;
 pub mod registration;
 pub mod saved;
 pub mod snapshot;
