@@ -37,7 +37,7 @@ local function rewrite(job, has_gpus)
   -- 9. Arrays have a throttle.
   if job.array_inx ~= nil and not job.array_inx:find("%%") then job.array_inx = job.array_inx .. "%50" end
   -- 10. Scavengers can be requeued.
-  if job.qos == "scavenger" then job.requeue = 1 end
+  if (job.qos or ""):lower() == "scavenger" then job.requeue = 1 end
   -- 11. Staff review containers.
   if job.container ~= nil then job.admin_comment = "container " .. job.container end
   -- 12. Batch jobs know whether they have GPUs.
@@ -60,7 +60,7 @@ function slurm_job_submit(job, partitions, submit_uid)
   if job.min_mem_per_node == 0 then return refuse("say how much memory you need") end
   if job.script ~= nil and job.script:find("xmrig") then return refuse("mining is not allowed") end
   local hour = tonumber(os.date("%H"))
-  if job.qos == "night" and hour >= 7 and hour < 19 then return refuse("the QOS night opens at 19:00") end
+  if (job.qos or ""):lower() == "night" and hour >= 7 and hour < 19 then return refuse("the QOS night opens at 19:00") end
   return slurm.SUCCESS
 end
 

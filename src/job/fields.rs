@@ -162,7 +162,7 @@ macro_rules! job_fields {
             };
             /// `--input`.
             std_in: StdIn(Text), at std_in as input, option "input" => { .rewrite(PLAIN, Kind::Text) };
-            /// `--output`, with patterns such as `%j` as they were typed.
+            /// `--output`, with patterns such as `%j` as they were typed. sbatch puts the directory before a relative path.
             std_out: StdOut(Text), at std_out as text, option "output" => { .rewrite(PLAIN, Kind::Text) };
             /// `--error`.
             std_err: StdErr(Text), at std_err as text, option "error" => { .rewrite(PLAIN, Kind::Text) };

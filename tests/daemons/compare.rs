@@ -44,7 +44,7 @@ fn the_example_of_a_port_has_no_difference() {
     for file in ["from-lua.toml", "from-lua.lua", "clusters/from-lua.conf"] {
         lab.write(&format!("work/{file}"), &project_file(&format!("examples/{file}")));
     }
-    let ran = lab.user("alice").gresgate("compare --lua from-lua.lua --policy from-lua.toml --generate 500");
+    let ran = lab.user("alice").gresgate("compare --lua from-lua.lua --policy from-lua.toml --generate 600");
     ran.succeeds().says("no difference");
 }
 
@@ -76,7 +76,7 @@ fn commands_and_writes_happen_only_when_they_are_allowed() {
     let marks = ["run", "piped", "written"].map(|name| lab.path("work").join(name));
     let [run, piped, written] = marks.each_ref().map(|mark| mark.display());
     let body = format!(
-        "os.execute('touch {run}') io.popen('touch {piped}'):close() io.open('{written}', 'a'):write('x'):close()"
+        "os.execute('touch {run}') io.popen('touch {piped}'):close() io.open('{written}', 'a'):close()"
     );
     lab.write("work/site.lua", &script(&body));
     compare(&lab, "--generate 3")

@@ -6,7 +6,7 @@ use crate::support::{DECISIONS, Lab};
 const CASES: &[(&str, &str, &str)] = &[
     ("--mail-user=a@b", "job.mail_user", "a@b"),
     ("--mail-type=END,TIME_LIMIT_90", "job.mail_type", "END,TIME_LIMIT_90"),
-    ("-o o%j -e e -i /dev/zero", "[job.std_out, job.std_err, job.std_in]", "o%j,e,/dev/zero"),
+    ("-o /o%j -e /e -i /dev/zero", "[job.std_out, job.std_err, job.std_in]", "/o%j,/e,/dev/zero"),
     ("--threads-per-core=1", "[job.threads_per_core, job.cores_per_socket]", "1,0"),
     ("--ntasks-per-core=2", "job.ntasks_per_core", "2"),
     ("--begin=now+1000", "(job.begin_time - now.seconds + 50) / 100", "10"),

@@ -46,9 +46,9 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.tasks_per_node = 3", "-N2", "NumTasks", "6"),
     ("set.ntasks_per_socket = 2", "", "NtasksPerN:B:S:C", "0:0:2:*"),
     ("set.ntasks_per_gpu = 2", "--gpus=1", "NtasksPerTRES", "2"),
-    ("set.sockets_per_node = 2", "", "ReqB:S:C:T", "0:2:*:*"),
-    ("set.cores_per_socket = 1", "", "ReqB:S:C:T", "0:*:1:*"),
-    ("set.threads_per_core = 1", "", "ReqB:S:C:T", "0:*:*:1"),
+    ("set.sockets_per_node = 2", "", "Socks/Node", "2"),
+    ("set.cores_per_socket = 1", "", "ReqB:S:C:T", "1:*"),
+    ("set.threads_per_core = 1", "", "ReqB:S:C:T", "*:1"),
     ("clamp.memory.max = '6G'", "-N2 --mem=4G", "MinMemoryNode", "3G"),
     ("set.sharing = 'exclusive'", "", EXCLUSIVE.0, EXCLUSIVE.1),
     ("remove.features = 'small'", "-C 'big&small&ib'", "Features", "big&ib"),
@@ -65,7 +65,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.batch_features = 'big'", "-C 'big|small'", "BatchFeatures", "big"),
     ("set.tres_freq = 'gpu:low'", "--gpus=1", "TresFreq", "gpu:low"),
     ("set.begin_time = 4000000000", "", "Reason", "BeginTime"),
-    ("set.held = true", "", "Reason", "JobHeldAdmin"),
+    ("set.held = true", "", "Reason", "JobHeldUser"),
     ("set.priority = 77", "", "Priority", "77"),
     ("set.pn_min_tmp_disk = '1G'", "", "MinTmpDiskNode", "1G"),
     ("set.req_switch = 2\nset.wait4switch = 60", "", "Switches", "2@00:01:00"),
@@ -89,14 +89,19 @@ const PASSED_ON: &[(&str, &str, &str)] = &[
     ("extra", "'x'", "x"),
     ("immediate", "true", "1"),
     ("reboot", "true", "1"),
+    #[cfg(slurm_since = "25.05")]
     ("selinux_context", "'u:r:t'", "u:r:t"),
+    #[cfg(slurm_since = "25.05")]
+    ("mcs_label", "'lab'", "lab"),
+    #[cfg(slurm_since = "26.05")]
+    ("segment_size", "2", "2"),
     ("site_factor", "5", "5"),
     ("tres_bind", "'gpu:closest'", "gpu:closest"),
     ("script", "'#!/bin/new'", "#!/bin/new"),
 ];
 
 /// `secrets.rs` runs the first. Slurm's Lua plugin shows the others only in some releases.
-const ELSEWHERE: [&str; 3] = ["environment", "mcs_label", "segment_size"];
+const ELSEWHERE: [&str; 4] = ["environment", "selinux_context", "mcs_label", "segment_size"];
 
 /// Slurm keeps these only with accounting, and `accounting.rs` rewrites them.
 const WITH_ACCOUNTING: [&str; 2] = ["qos", "wckey"];

@@ -56,6 +56,9 @@ void slurm_init_job_desc_msg(job_desc_msg_t *r)
 	r->ntasks_per_node = r->ntasks_per_socket = r->ntasks_per_tres = r->sockets_per_node = NO_VAL16;
 	r->cpus_per_task = r->pn_min_cpus = r->shared = r->requeue = r->core_spec = NO_VAL16;
 	r->threads_per_core = r->ntasks_per_core = r->cores_per_socket = NO_VAL16;
+	r->contiguous = r->mail_type = r->reboot = NO_VAL16;
+	r->cpu_freq_min = r->cpu_freq_max = r->cpu_freq_gov = r->delay_boot = r->site_factor = NO_VAL;
+	r->pn_min_tmp_disk = r->req_switch = r->wait4switch = NO_VAL;
 	r->pn_min_memory = NO_VAL64;
 	r->overcommit = NO_VAL8;
 }

@@ -193,6 +193,8 @@ fn the_library_exports_its_hooks_alone_and_needs_nothing_of_slurm_to_load() {
         exported.join(" "),
         "cli_filter_p_post_submit cli_filter_p_pre_submit cli_filter_p_setup_defaults fini init \
          job_modify job_submit plugin_name plugin_type plugin_version \
+         prep_p_epilog prep_p_epilog_slurmctld prep_p_prolog prep_p_prolog_slurmctld \
+         prep_p_register_callbacks prep_p_required \
          slurm_spank_init slurm_spank_job_epilog slurm_spank_job_prolog"
     );
     let needed = symbols("--undefined-only");

@@ -136,7 +136,7 @@ fn others() -> Vec<Name> {
         fact("job.heterogeneous", job::heterogeneous, Bool, "True for a component of a heterogeneous job."),
         fact("job.is_update", job::is_update, Bool, "True while an update is being judged."),
         fact("job.het_job_offset", job::het_job_offset, Int, "The component's place in its heterogeneous job, from 0."),
-        fact("job.held", job::held, Bool, "True for a held job. Only an operator can release one that a rule has held.")
+        fact("job.held", job::held, Bool, "True for a held job. Slurm lets the owner release one that a rule has held.")
             .given_by(Field::Priority).rewrite_by(Verb::Set.into(), Kind::Flag, apply::held),
         fact("job.core_spec", job::core_spec, Int, "`--core-spec`.")
             .given_by(Field::Specialized).rewrite_by(AMOUNT, Kind::Spare, apply::core_spec),

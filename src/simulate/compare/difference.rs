@@ -41,7 +41,9 @@ pub fn between(reply: &Reply, judged: &Judgement, policy: &Policy, subject: &str
         .into_iter()
         .flat_map(|verdict| judged.rules(policy, Some(verdict)))
         .next();
-    match (&reply.crash, &reply.refusal, refusing.filter(|rule| rule != BUILTIN_RULE)) {
+    let is_spared =
+        policy.settings.exempt_root && judged.components.iter().any(|each| each.submission.privileged);
+    let mut found = match (&reply.crash, &reply.refusal, refusing.filter(|rule| rule != BUILTIN_RULE)) {
         (Some(crash), ..) => differs(Kind::LuaCrashes, format!("The script crashes: {crash}"), "crashes"),
         (_, Some(lines), _) if judged.accepted() => {
             let lines = if lines.contains(' ') {
@@ -68,7 +70,14 @@ pub fn between(reply: &Reply, judged: &Judgement, policy: &Policy, subject: &str
         ),
         // What gresgate refuses under any policy is no part of a port.
         _ => vec![],
+    };
+    if is_spared && reply.crash.is_none() {
+        found.truncate(1);
+        found.iter_mut().for_each(|each| {
+            each.cause = "The policy has exempt_root, and the script judges root too".into()
+        });
     }
+    found
 }
 
 fn of_jobs(lua: &Job, ours: &Job, subject: &str) -> Vec<Difference> {

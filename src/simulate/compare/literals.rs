@@ -52,8 +52,11 @@ impl Literals {
 
     fn add_line(&mut self, line: &str) {
         let at = self.lines;
-        // These keys of a rule hold words for people.
-        if ["name =", "deny =", "warn =", "help =", "reason ="].iter().any(|key| line.starts_with(key)) {
+        // These keys of a rule hold words for people, and every script has the hooks' parameters.
+        if ["name =", "deny =", "warn =", "help =", "reason =", "function slurm_"]
+            .iter()
+            .any(|key| line.starts_with(key))
+        {
             return;
         }
         self.words.extend(WORD.find_iter(line).map(|word| (at, word.as_str().into())));

@@ -139,7 +139,7 @@ fn only_a_rule_that_needs_an_unknown_fact_waits_for_it() {
 }
 
 #[test]
-fn a_job_from_before_a_rule_can_be_held_and_renamed_but_not_otherwise_changed() {
+fn a_job_from_before_a_rule_can_be_held_and_renamed_but_not_made_worse() {
     let more = "[[rule]]\nname = 'cut'\nclamp.time_limit.max = '30'\non = 'update'\n\
                 [[rule]]\nname = 'polite'\nwhen = 'job.name == \"rude\"'\ndeny = 'x'";
     let old = json!({ "time_limit": { "minutes": 500 } });
@@ -151,7 +151,7 @@ fn a_job_from_before_a_rule_can_be_held_and_renamed_but_not_otherwise_changed() 
         fired(&with_cut, &judge(&with_cut, &update(old.clone(), json!({ "name": "rude" })))),
         ["polite: Deny"]
     );
-    let refused = judge(&policy(SHORT), &update(old, json!({ "qos": "high" })));
+    let refused = judge(&policy(SHORT), &update(old, json!({ "time_limit": { "minutes": 501 } })));
     assert!(refused.message.starts_with("gresgate: update refused: "), "{}", refused.message);
 }
 

@@ -87,7 +87,7 @@ fn a_mistake_in_a_rule_is_found_where_it_stands() {
         ("use = §'require-gpus'", "did you mean `require-gpu`?"),
         ("use = 'require-gpu'\n§partition = 'gpu'", "did you mean `partitions`?"),
         ("use = 'require-gpu'\npartitions = §'a,b'", "write a list"),
-        ("use = §'max-gpus'", "needs `per_job` or `per_node` or `per_type`"),
+        ("use = §'max-gpus'", "needs `per_job` or `per_het_job` or `per_node` or `per_type`"),
     ] {
         finds(&format!("[[rule]]\nname = 'r'\n{rule}"), said);
     }
