@@ -19,6 +19,8 @@ mod metrics;
 mod replay;
 mod sandbox;
 mod test;
+mod usage;
+mod why;
 
 // What the subcommands share.
 mod inputs;
@@ -60,6 +62,8 @@ enum Command {
     Idle(idle::Args),
     /// List the GPUs that each job holds or waits for
     Jobs(jobs::Args),
+    Why(why::Args),
+    Usage(usage::Args),
     /// Show the controller's RPCs and queue from its snapshots, even when it hangs or is dead
     Diag(diag::Args),
     /// Print Prometheus metrics for node_exporter's textfile collector
@@ -90,6 +94,8 @@ impl Command {
             Self::Sandbox(args) => args.run(),
             Self::Idle(args) => args.run(),
             Self::Jobs(args) => args.run(),
+            Self::Why(args) => args.run(),
+            Self::Usage(args) => args.run(),
             Self::Diag(args) => args.run(),
             Self::Metrics(args) => args.run(),
             Self::Hardware(args) => args.run(),

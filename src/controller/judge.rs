@@ -7,8 +7,8 @@ use super::freshness::now;
 use super::owner::LiveOwner;
 use super::shared::Controller;
 use super::{cluster, components};
-use crate::job::{SECRETS, Submission};
-use crate::policy::{self, Code, Decision, Mode, OnError, Outcome, Policy};
+use crate::job::{Field, Job, SECRETS, Submission};
+use crate::policy::{self, CONFINED, Code, Decision, Mode, OnError, Outcome, Policy, Verdict};
 use crate::slurm::ctld::Call;
 use crate::slurm::log::guard;
 
@@ -64,11 +64,25 @@ pub fn carry_out(call: &mut Call, submission: &Submission, decision: &Decision, 
         call.rewrite(submission, decision.rewritten.as_deref().unwrap_or(&submission.job), decision.changed);
     }
     if submission.update.is_none() {
+        if let Some(noted) = with_note(decision) {
+            call.rewrite(submission, &noted, Field::AdminComment.into());
+        }
         call.mark_new_job();
     }
     if !decision.message.is_empty() {
         call.add_message(&decision.message);
     }
+}
+
+/// A job that the policy has confined or held, with that in its `AdminComment`, where `gresgate why` finds it.
+fn with_note(decision: &Decision) -> Option<Job> {
+    let job = decision.rewritten.as_deref().filter(|_| decision.outcome == Outcome::Accept)?;
+    let is_confined = decision.fired.iter().any(|fired| fired.verdict == Verdict::Confine && !fired.audit);
+    let confined = decision.message.lines().find(|line| is_confined && line.starts_with(CONFINED));
+    let held = (decision.changed.contains(Field::Priority) && job.is_held())
+        .then_some("gresgate: a rule has held the job");
+    let notes = Vec::from_iter(job.admin_comment.as_deref().into_iter().chain(confined).chain(held));
+    confined.or(held).map(|_| Job { admin_comment: Some(notes.join("; ").into()), ..job.clone() })
 }
 
 /// Leaves the entry to the writer, and returns its outcome.

@@ -1,13 +1,14 @@
-//! The controller's two logs.
+//! The logs of decisions, registrations and capacity.
 
 use std::io;
 use std::path::PathBuf;
 
+use crate::record::capacity::{self, Capacity};
 use crate::record::decision::DecisionLog;
 use crate::record::log::Log;
 use crate::record::registration::{self, Registration};
 
-/// Registrations are few and small, so their log gets this fraction of the cap on decisions.
+/// Registrations and changes of capacity are few and small, so each of their logs gets this fraction of the cap on decisions.
 const REGISTRATIONS_SHARE: u64 = 16;
 
 pub struct Logs {
@@ -15,6 +16,7 @@ pub struct Logs {
     pub max_mb: u64,
     pub decisions: DecisionLog,
     registrations: Log,
+    capacity: Log,
 }
 
 impl Logs {
@@ -22,9 +24,16 @@ impl Logs {
         Self {
             decisions: DecisionLog::new(&directory, max_mb << 20),
             registrations: Log::new(&directory, registration::FILE, (max_mb << 20) / REGISTRATIONS_SHARE),
+            capacity: Log::new(&directory, capacity::FILE, (max_mb << 20) / REGISTRATIONS_SHARE),
             directory,
             max_mb,
         }
+    }
+
+    pub fn note_capacity(&mut self, record: &Capacity) -> io::Result<()> {
+        let mut line = Vec::new();
+        Log::encode(record, &mut line)?;
+        self.capacity.append_lines(|_| &line)
     }
 
     pub fn register(&mut self, records: &[Registration]) -> io::Result<()> {

@@ -12,6 +12,7 @@
 //! | [`user_cache`] | the name service |
 
 pub mod allocation;
+mod capacity;
 mod cluster;
 mod components;
 mod counters;

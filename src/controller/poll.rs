@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
-use super::cluster;
 use super::freshness::{Freshness, Stamp};
 use super::rate_limit::RateLimit;
 use super::registrations::Registrations;
 use super::shared::{Controller, active};
 use super::snapshots::SnapshotPoller;
 use super::writer::Chore;
+use super::{allocation, capacity, cluster};
 use crate::cluster::{Cluster, Reservation};
 use crate::slurm::ctld::{self, reservations};
 use crate::slurm::query::{self, Config, Nodes, Partitions};
@@ -27,6 +27,7 @@ pub struct Poller {
     node_count: usize,
     reservations: Vec<Reservation>,
     registrations: Registrations,
+    capacity: capacity::Watch,
 }
 
 impl Poller {
@@ -40,6 +41,7 @@ impl Poller {
             polled: (Stamp::NEVER, Freshness::NEVER),
             node_count: 0,
             reservations: Vec::new(),
+            capacity: capacity::Watch::default(),
             registrations: Registrations::new(saved.as_ref().map(|known| &known.cluster)),
         }
     }
@@ -56,6 +58,9 @@ impl Poller {
         if changed && self.rate_limit.is_due(Instant::now()) {
             self.poll_cluster();
         }
+        if allocation::is_loaded() {
+            self.capacity.report(|record| self.chores.try_send(Chore::Capacity(record)).is_ok());
+        }
     }
 
     fn poll_cluster(&mut self) {
@@ -66,8 +71,10 @@ impl Poller {
         self.polled = (stamp, freshness);
 
         let reservations = self.reservations.clone();
-        let cluster = Cluster { reservations, ..query::cluster(&nodes, &partitions, &Config::local()) };
-        cluster::install(&self.controller.state, cluster, partitions, freshness);
+        let config = Config::local();
+        let cluster = Cluster { reservations, ..query::cluster(&nodes, &partitions, &config) };
+        cluster::install(&self.controller.state, cluster, partitions.clone(), freshness);
+        self.capacity.follow(&nodes, &partitions, &config);
         let news = self.registrations.follow(&nodes);
         if !news.is_empty() {
             self.hand_over(Chore::Registrations(news));

@@ -17,6 +17,7 @@ use super::logs::Logs;
 use super::shared::{Controller, active};
 use super::snapshots::{SnapshotWriter, Taken};
 use crate::os::disk;
+use crate::record::capacity::Capacity;
 use crate::record::decision::{Counted, Judged, Record, SharedCluster};
 use crate::record::log::{Directory, Log};
 use crate::record::registration::Registration;
@@ -45,6 +46,7 @@ static EXITING: AtomicBool = AtomicBool::new(false);
 pub enum Chore {
     Registrations(Vec<Registration>),
     Snapshots(Box<Taken>),
+    Capacity(Capacity),
 }
 
 pub struct Writer {
@@ -97,6 +99,7 @@ impl Writer {
             let (logs, snapshots) = (&mut self.logs, &mut self.snapshots);
             let done = disk::apart(|| match chore {
                 Chore::Registrations(records) => logs.register(&records),
+                Chore::Capacity(record) => logs.note_capacity(&record),
                 Chore::Snapshots(taken) => snapshots.write(*taken, &logs.directory),
             });
             self.choring.note(done);

@@ -25,7 +25,7 @@ const BEGIN: &str = "# gresgate fence: begin";
 const ADVICE: &str = " (do not edit; `gresgate fence NODE --undo --apply` restores it)";
 const WAS: &str = "# was: ";
 const FENCED: &str = "# fenced: ";
-const GPU: &str = "# gpu: ";
+const GPU: &str = crate::record::capacity::FENCED_GPU;
 const END: &str = "# gresgate fence: end ";
 
 /// The values that a node has in place of the line's own. With none, the node loses the line.

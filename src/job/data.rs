@@ -200,6 +200,14 @@ impl Job {
     }
 
     /// The length of the four lists as they were given.
+    /// It asks for GRES other than whole GPUs.
+    pub fn has_other_gres(&self) -> bool {
+        TRES_LISTS
+            .iter()
+            .flat_map(|field| self.resources(field))
+            .any(|item| !item.is_gpu() && !item.is_cpus())
+    }
+
     pub fn tres_len(&self) -> usize {
         TRES_LISTS.iter().filter_map(|field| self.tres(field)).map(TresList::given_len).sum()
     }

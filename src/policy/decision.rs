@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 use crate::cluster::Text;
 use crate::job::{Fields, Job, sbatch};
 
+/// What starts the line that tells of a narrowing.
+pub const CONFINED: &str = "gresgate: the job is confined to ";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     pub outcome: Outcome,

@@ -27,10 +27,11 @@ mod test_case;
 mod tolerance;
 mod value;
 
+pub use advice::help as advice_in_words;
 pub use allocation::{Breach, Findings, check_allocation};
 pub use compiled::{BUILTIN_RULE, Policy};
 pub use decide::{advise, decide, explain};
-pub use decision::{Code, Decision, Fired, Outcome, Verdict, Waiver};
+pub use decision::{CONFINED, Code, Decision, Fired, Outcome, Verdict, Waiver};
 pub use diagnostics::{Diagnostics, Located};
 pub use document::MAX_BYTES;
 pub use exemption::Exemption;

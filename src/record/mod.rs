@@ -1,6 +1,7 @@
 //! What gresgate writes down, and how it is read again.
 
 pub mod allocation;
+pub mod capacity;
 pub mod decision;
 pub mod grant;
 pub mod log;

@@ -140,17 +140,23 @@ impl History {
 }
 
 fn read(note: fn(String), files: Vec<PathBuf>, mut visit: impl FnMut(Recorded)) -> Result<()> {
-    for next in Decisions::new(Reader::new(files)?) {
+    for next in Decisions::new(Reader::new(files).map_err(explained)?) {
         match next {
             Ok(recorded) => visit(recorded),
             Err(ReadError::Line { .. }) => {}
             Err(ReadError::File(error)) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                return Err(error.into());
+                return Err(explained(error).into());
             }
             Err(error) => note(error.to_string()),
         }
     }
     Ok(())
+}
+
+fn explained(error: std::io::Error) -> String {
+    let help = "\nhelp: only root, SlurmUser and the group that owns them can read the controller's records\
+                \nhelp: `gresgate why JOB` tells any user why a job waits";
+    format!("{error}{}", if error.kind() == std::io::ErrorKind::PermissionDenied { help } else { "" })
 }
 
 fn in_controller(id: u32) -> Result<Known> {

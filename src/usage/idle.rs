@@ -7,6 +7,9 @@ use serde::Serialize;
 use super::cards::cards;
 use crate::slurm::query::{self, Node, Nodes, PartitionInfo, Partitions, unless_private};
 
+pub const NO_CPU: &str = "no free CPU";
+pub const NO_MEMORY: &str = "no free memory";
+
 pub struct Survey {
     pub nodes: Nodes,
     pub partitions: Vec<PartitionInfo>,
@@ -56,13 +59,13 @@ impl Survey {
         })
     }
 
-    /// By node and type, the idle GPUs through whichever partition offers most.
-    pub fn idle_by_node(&self) -> HashMap<(usize, Option<&str>), u64> {
-        let mut offered = HashMap::new();
+    /// By node and type, the GPUs through whichever partition offers most.
+    pub fn by_node(&self) -> HashMap<(usize, Option<&str>), GpuCounts> {
+        let mut offered = HashMap::<_, GpuCounts>::new();
         for offer in self.partitions.iter().flat_map(|partition| self.offers(partition)) {
             for (gpu_type, counts) in offer.gpus() {
-                let most = offered.entry((offer.node.index, gpu_type)).or_default();
-                *most = counts.idle.max(*most);
+                let best = offered.entry((offer.node.index, gpu_type)).or_insert(counts);
+                *best = std::cmp::max_by_key(*best, counts, |counts| (counts.idle, counts.stranded));
             }
         }
         offered
@@ -74,9 +77,9 @@ fn access(node: &Node, reserved: bool, partition: &PartitionInfo) -> Access {
         Some(obstacle) => Access::Unavailable(obstacle),
         None if reserved => Access::Unavailable("reserved"),
         None if !partition.is_up => Access::Unavailable("partition not up"),
-        None if node.allocated_cpus >= node.cpus => Access::Stranded("no free CPU"),
+        None if node.allocated_cpus >= node.cpus => Access::Stranded(NO_CPU),
         // Where memory is not a consumable resource, none is ever allocated.
-        None if node.allocated_memory >= node.memory.max(1) => Access::Stranded("no free memory"),
+        None if node.allocated_memory >= node.memory.max(1) => Access::Stranded(NO_MEMORY),
         None if partition.exclusive && node.allocated_cpus > 0 => {
             Access::Stranded("partition needs whole nodes")
         }

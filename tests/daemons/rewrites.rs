@@ -64,7 +64,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.std_err = '/tmp/e'", "", "StdErr", "/tmp/e"),
     ("set.batch_features = 'big'", "-C 'big|small'", "BatchFeatures", "big"),
     ("set.tres_freq = 'gpu:low'", "--gpus=1", "TresFreq", "gpu:low"),
-    ("set.begin_time = 4000000000", "", "Reason", "BeginTime"),
+    ("set.begin_time = 4000000000", "", "StartTime", ":40"),
     ("set.held = true", "", "Reason", "JobHeldUser"),
     ("set.priority = 77", "", "Priority", "77"),
     ("set.pn_min_tmp_disk = '1G'", "", "MinTmpDiskNode", "1G"),
@@ -128,7 +128,7 @@ fn slurm_takes_each_rewrite() {
     let mut wrong = vec![];
     for (at, &(rewrite, options, field, value)) in CASES.iter().enumerate() {
         let shown = |name: &str| {
-            let hold = if ["Reason", "Priority"].contains(&field) { "" } else { "-H" };
+            let hold = if ["Reason", "Priority", "StartTime"].contains(&field) { "" } else { "-H" };
             let job = lab.user("alice").sbatch(&format!("{hold} -J {name} {options} --wrap=true"));
             job.ok().then(|| lab.job_field(job.job_id(), field)).flatten().unwrap_or(job.stderr)
         };

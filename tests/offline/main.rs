@@ -19,3 +19,4 @@ mod policy;
 mod replay;
 mod saving;
 mod schema;
+mod usage;

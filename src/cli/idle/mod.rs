@@ -11,8 +11,8 @@ use super::scope::{Scope, is_privileged};
 use crate::cli::Outcome;
 use crate::cli::output::{self, Table, Tone};
 use crate::devices::UNTYPED;
-use crate::slurm::query::{self, Config};
-use crate::usage::{GpuCounts, Survey};
+use crate::slurm::query::{self, Config, Jobs};
+use crate::usage::{GpuCounts, Survey, Tenants};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,13 +48,18 @@ struct Row<'a> {
     #[serde(flatten)]
     counts: GpuCounts,
     reason: Option<&'static str>,
+    /// The jobs that strand them.
+    stranded_by: Vec<&'a str>,
 }
+
+type Found = (Survey, Tenants);
 
 impl Args {
     pub fn run(self) -> Outcome {
         let answers = self.scope.ask(|config| self.survey(config))?;
-        self.scope
-            .check(answers.each.iter().flat_map(|(_, survey)| &survey.partitions).map(|known| &known.name))?;
+        self.scope.check(
+            answers.each.iter().flat_map(|(_, (survey, _))| &survey.partitions).map(|known| &known.name),
+        )?;
         if self.json {
             output::json_list(answers.each.iter().flat_map(|(cluster, survey)| rows(cluster, survey)))?;
         } else {
@@ -63,7 +68,7 @@ impl Args {
         Ok(answers.status)
     }
 
-    fn survey(&self, config: &Config) -> Result<Survey, query::Error> {
+    fn survey(&self, config: &Config) -> Result<Found, query::Error> {
         let mut survey = Survey::take()?;
         let privileged = is_privileged(config);
         survey.partitions.retain(|partition| {
@@ -75,10 +80,19 @@ impl Args {
                 "this view may be partial: PrivateData hides reservations, nodes or partitions from users",
             );
         }
-        Ok(survey)
+        let offers =
+            survey.partitions.iter().filter(|_| self.nodes || self.json).flat_map(|each| survey.offers(each));
+        let stranded = offers.filter(|offer| offer.gpus().any(|(_, counts)| counts.stranded > 0));
+        let names = Vec::from_iter(stranded.map(|offer| offer.node.name.as_str()));
+        let tenants = if names.is_empty() {
+            Tenants::default()
+        } else {
+            Tenants::of(names.into_iter(), &Jobs::load_with_grants()?)
+        };
+        Ok((survey, tenants))
     }
 
-    fn print(&self, cluster: &str, survey: &Survey) -> io::Result<()> {
+    fn print(&self, cluster: &str, found @ (survey, _): &Found) -> io::Result<()> {
         if let Some(Format::Crc) = self.format {
             return output::lines(survey.partitions.iter().flat_map(|partition| {
                 crc::block(
@@ -90,11 +104,11 @@ impl Args {
             }));
         }
         self.scope.heading(cluster)?;
-        if self.nodes { print_nodes(rows(cluster, survey)) } else { print_summary(rows(cluster, survey)) }
+        if self.nodes { print_nodes(rows(cluster, found)) } else { print_summary(rows(cluster, found)) }
     }
 }
 
-fn rows<'a>(cluster: &'a str, survey: &'a Survey) -> impl Iterator<Item = Row<'a>> {
+fn rows<'a>(cluster: &'a str, (survey, tenants): &'a Found) -> impl Iterator<Item = Row<'a>> {
     survey.partitions.iter().flat_map(move |partition| {
         survey.offers(partition).flat_map(move |offer| {
             let (node, reason) = (offer.node.name.as_str(), offer.access.reason());
@@ -105,6 +119,7 @@ fn rows<'a>(cluster: &'a str, survey: &'a Survey) -> impl Iterator<Item = Row<'a
                 gpu_type: gpu_type.unwrap_or(UNTYPED),
                 counts,
                 reason,
+                stranded_by: if counts.stranded > 0 { tenants.stranding(&offer) } else { vec![] },
             })
         })
     })
@@ -142,8 +157,12 @@ fn print_summary<'a>(rows: impl Iterator<Item = Row<'a>>) -> io::Result<()> {
 
 fn print_nodes<'a>(rows: impl Iterator<Item = Row<'a>>) -> io::Result<()> {
     let mut table = Table::new(["PARTITION", "NODE", "TYPE", ">IDLE", ">USED", ">TOTAL", "REASON"]);
-    for Row { partition, node, gpu_type, counts, reason, .. } in rows {
-        let reason = reason.unwrap_or_default();
+    for Row { partition, node, gpu_type, counts, reason, stranded_by, .. } in rows {
+        let reason = match (reason.unwrap_or_default(), stranded_by.as_slice()) {
+            (reason, []) => reason.to_owned(),
+            (reason, [job]) => format!("{reason}: job {job}"),
+            (reason, jobs) => format!("{reason}: jobs {}", jobs.join(", ")),
+        };
         table.toned_row(
             tone(counts),
             [&partition, &node, &gpu_type, &counts.idle, &counts.used, &counts.total, &reason],

@@ -11,19 +11,25 @@ use crate::usage::{Survey, cards};
 pub fn families(survey: &Survey) -> Vec<Family> {
     let mut configured = Family::gauge("gpus_configured", "GPUs that Slurm offers on the node.");
     let mut idle = Family::gauge("gpus_idle", "GPUs that a job could have now.");
+    let mut used = Family::gauge("gpus_used", "GPUs that jobs hold, whole or in part.");
+    let mut stranded =
+        Family::gauge("gpus_stranded", "Free GPUs on a node that has no room for another job.");
     let mut detected = Family::gauge("gpus_detected", "GPUs that the node found, if it could tell.");
     let mut unhealthy = Family::gauge("gpus_unhealthy", "GPUs that are there and cannot be trusted.");
     let mut unverified = Family::gauge("gpus_unverified", "GPUs that the node could not check.");
     let mut warned =
         Family::gauge("gpus_with_warnings", "GPUs with a warning, such as heat or a lost NVLink.");
-    let offered = survey.idle_by_node();
+    let offered = survey.by_node();
     let reports = noted(Reports::open());
     for node in &survey.nodes.list {
-        let cards = cards(&node.gres, "");
+        let cards = cards(&node.gres, &node.gres_used);
         for cards in &cards {
             let labels = [("node", node.name.as_str()), ("type", cards.gpu_type.unwrap_or(UNTYPED))];
             configured.add(&labels, cards.total as f64);
-            idle.add(&labels, offered.get(&(node.index, cards.gpu_type)).map_or(0.0, |&count| count as f64));
+            let counts = offered.get(&(node.index, cards.gpu_type)).copied().unwrap_or_default();
+            idle.add(&labels, counts.idle as f64);
+            used.add(&labels, cards.used as f64);
+            stranded.add(&labels, counts.stranded as f64);
         }
         let report = match &reports {
             Some(reports) if !cards.is_empty() => reports.told(&node.name, &node.extra),
@@ -43,5 +49,5 @@ pub fn families(survey: &Survey) -> Vec<Family> {
             warned.add(&labels, health.warned as f64);
         }
     }
-    vec![configured, detected, idle, unhealthy, unverified, warned]
+    vec![configured, detected, idle, used, stranded, unhealthy, unverified, warned]
 }

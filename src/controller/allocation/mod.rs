@@ -16,5 +16,6 @@ mod records;
 pub(super) use gate::Gate;
 pub use hook::{end, start};
 pub use notes::note_sender;
+pub(super) use queues::is_loaded;
 pub use queues::note_loaded;
 pub(super) use recorder::Recorder;

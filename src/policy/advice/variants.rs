@@ -1,7 +1,7 @@
 //! The choices in a request that advice may change, and how much each change takes from the user.
 
 use crate::cluster::{Cluster, Partition};
-use crate::job::{Asked, Field, Job, Resource, Sharing, TRES_LISTS};
+use crate::job::{Asked, Field, Job, Resource, Sharing};
 use crate::policy::search::edits::{name_type, put_gpus, put_partitions};
 
 /// Of a cluster with more GPU types or partitions, the rest are not tried.
@@ -46,8 +46,6 @@ pub fn variants<'a>(job: &Job, asked: &Asked, cluster: &'a Cluster, types: &[&'a
         combine(vec![(ON_ANY_NODE, &|to| Variant { on_any_node: true, ..to })]);
     }
 
-    let mut items = TRES_LISTS.iter().flat_map(|field| job.resources(field));
-    let has_other_gres = items.any(|item| !item.is_gpu() && !item.is_cpus());
     // Slurm gives no job both a GPU and a share of one.
     let may_add_gpu = asked.gpus == 0 && asked.shares == 0;
     let types = types.iter().take(MOST_CHOICES).map(|&name| Some(name));
@@ -67,7 +65,7 @@ pub fn variants<'a>(job: &Job, asked: &Asked, cluster: &'a Cluster, types: &[&'a
 
     // Only Slurm knows where other GRES are, and which partitions a reservation or a QOS goes with. Nor
     // is it known who may use a partition, so of those that the job does not name, only the default one is tried.
-    let may_move = !has_other_gres && job.reservation.is_none() && !job.given(Field::Qos);
+    let may_move = !job.has_other_gres() && job.reservation.is_none() && !job.given(Field::Qos);
     let own: Vec<_> = job.destinations(cluster).map(|partition| partition.name.clone()).collect();
     let distance = |partition: &Partition| match own.contains(&partition.name) {
         true => (own.len() > 1).then_some(NARROWER),

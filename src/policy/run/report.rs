@@ -10,7 +10,7 @@ use super::{Options, Run};
 use crate::job::{Field, Fields, Job, TooManyNodes};
 use crate::policy::compiled::{BUILTIN, BUILTIN_RULE};
 use crate::policy::confine::Confined;
-use crate::policy::decision::{Code, Decision, Fired, Outcome, Verdict, Waiver};
+use crate::policy::decision::{CONFINED, Code, Decision, Fired, Outcome, Verdict, Waiver};
 use crate::policy::eval::{Evaluator, Id};
 use crate::policy::exemption::{Exemption, covering};
 use crate::policy::explain::{Change, Step, shown};
@@ -59,8 +59,7 @@ impl Run<'_> {
         let name = |rule: &Rule| &self.policy.names[usize::from(rule.name)];
         let names: Vec<_> = rules.iter().map(|rule| name(rule).as_str()).collect();
         let label = if names.len() == 1 { "rule" } else { "rules" };
-        let line =
-            format!("gresgate: the job is confined to {} ({label} {})", confined.limits, names.join(", "));
+        let line = format!("{CONFINED}{} ({label} {})", confined.limits, names.join(", "));
         let mut changes = if self.options.explains {
             Change::of_options(evaluator.scope.job(Default::default()), &confined.job, confined.changed)
         } else {

@@ -25,6 +25,8 @@ pub struct Config {
     pub defaults: Defaults,
     pub max_memory: Option<Memory>,
     pub select: Select,
+    /// Memory is a consumable resource.
+    pub counts_memory: bool,
     /// `MaxNodeCount`, which the controller raises to the number of its static nodes.
     pub max_nodes: u32,
 }
@@ -37,6 +39,9 @@ pub struct Defaults {
     pub memory_per_gpu: Option<u64>,
     pub cpus_per_gpu: Option<u64>,
 }
+
+/// The bit of `SelectTypeParameters` for memory, whose name differs by release.
+const COUNTS_MEMORY: u16 = 0x0010;
 
 impl Config {
     /// What this process has read from slurm.conf. Makes no RPC.
@@ -90,6 +95,7 @@ impl Config {
                     "cons_res" => Select::ConsRes,
                     _ => Select::ConsTres,
                 },
+                counts_memory: conf.select_type_param & COUNTS_MEMORY != 0,
                 max_nodes: Some(conf.max_node_cnt).filter(|&most| most != sys::NO_VAL).unwrap_or(0),
             }
         }

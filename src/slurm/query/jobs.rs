@@ -168,9 +168,43 @@ impl<'a> JobInfo<'a> {
 
     /// `squeue` would list the job.
     pub fn is_queued(self) -> bool {
-        self.is_pending()
-            || self.has_started()
-            || u64::from(self.0.job_state) & sys::JOB_COMPLETING as u64 != 0
+        self.is_pending() || self.has_started() || self.is_completing()
+    }
+
+    pub fn is_completing(self) -> bool {
+        u64::from(self.0.job_state) & sys::JOB_COMPLETING as u64 != 0
+    }
+
+    /// Of a pending job, Slurm's estimate, or 0.
+    pub fn start_time(self) -> i64 {
+        self.0.start_time
+    }
+
+    pub fn admin_comment(self) -> Cow<'a, str> {
+        // SAFETY: the string is the job's.
+        unsafe { self.text(self.0.admin_comment) }
+    }
+
+    /// What it has been allocated in all, such as `cpu=4,mem=8G,node=1`.
+    pub fn totals(self) -> Cow<'a, str> {
+        // SAFETY: the string is the job's.
+        unsafe { self.text(self.0.tres_alloc_str) }
+    }
+
+    /// Whether this is that task of an array, or stands for it while it waits.
+    pub fn has_task(self, task: u32) -> bool {
+        // SAFETY: the string is the job's.
+        let waiting = unsafe { self.text(self.0.array_task_str) };
+        let covers = |range: &str| {
+            let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let [first, last, step] = [first, last, step].map(|number| number.parse::<u32>().ok());
+            Some((first?..=last?).contains(&task) && (task - first?).is_multiple_of(step?))
+        };
+        // Slurm cuts a long list short.
+        let is_waiting = |range: &str| range.ends_with("...") || covers(range) == Some(true);
+        self.0.array_task_id == task
+            || waiting.split('%').take(1).flat_map(|list| list.split(',')).any(is_waiting)
     }
 
     /// The node list of the allocation.

@@ -217,6 +217,10 @@ impl NodeState {
         )
     }
 
+    pub fn is_future(self) -> bool {
+        self.base() == sys::NODE_STATE_FUTURE
+    }
+
     pub fn is_down(self) -> bool {
         self.base() == sys::NODE_STATE_DOWN
     }

@@ -29,6 +29,10 @@ pub enum Error {
 
 impl Error {
     /// `PrivateData` keeps the answer from this user.
+    pub fn is_unknown_job(&self) -> bool {
+        matches!(self, Self::Failed { code, .. } if *code as u32 == sys::ESLURM_INVALID_JOB_ID)
+    }
+
     pub fn is_denied(&self) -> bool {
         matches!(self, Self::Failed { code, .. } if *code as u32 == sys::ESLURM_ACCESS_DENIED)
     }

@@ -6,3 +6,4 @@ mod lawful;
 mod records;
 mod restarts;
 mod site;
+mod usage;

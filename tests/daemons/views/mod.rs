@@ -5,6 +5,7 @@ mod diag;
 mod idle;
 mod jobs;
 mod metrics;
+mod why;
 
 use crate::support::Lab;
 

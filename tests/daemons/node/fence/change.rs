@@ -8,11 +8,21 @@ use super::cluster::{DETECTION_ALONE, apply, await_drain, draining, files, healt
 use crate::node::{each, fake, grant, is_drained, show_node};
 use crate::support::{Builder, Lab, RELEASE};
 
+/// Waits until the records that `gresgate usage` reads say that n1 has lost an a100 in this way.
+#[track_caller]
+fn await_loss(lab: &Lab, loss: &str) {
+    let has_it = |nodes: &serde_json::Value| nodes["names"] == "n1" && nodes[loss] == json!({"a100": 1});
+    lab.wait_record("log/gresgate/capacity.jsonl", |record| {
+        record["nodes"].as_array().unwrap().iter().any(has_it)
+    });
+}
+
 fn fence_and_undo(builder: Builder, absent: usize, is_invalid: bool) {
     let lab = start(builder);
     assert_eq!(show_node(&lab, "n1").contains("INVALID_REG"), is_invalid);
     let a100 = &lab.root().gresgate("nodes n1 --json").exits(1).json()[0];
     assert_eq!([&a100["configured"], &a100["detected"]], [2, 1]);
+    await_loss(&lab, "missing");
     let original = files(&lab);
     lab.root()
         .gresgate("fence n1")
@@ -30,6 +40,7 @@ fn fence_and_undo(builder: Builder, absent: usize, is_invalid: bool) {
     let other = grant(&lab, "n2", "--exclusive");
     assert_eq!((&other["granted"], &other["verdict"]), (&json!({"a100": 2, "h100": 2}), &json!("ok")));
     lab.root().gresgate("nodes").succeeds();
+    await_loss(&lab, "fenced");
 
     lab.write("fake_gpus.conf", &fake(&[0, 1, 2, 3]));
     apply(&lab, "n1 --undo");
