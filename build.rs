@@ -13,8 +13,33 @@ use syn::{FnArg, ForeignItem, Item, LitCStr};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// The major releases whose differences the code knows, oldest first.
-const RELEASES: [&str; 8] = ["22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"];
+/// The major releases whose differences the code knows, oldest first, each with its hooks.
+///
+/// No installed header declares the hooks, so a change in them would compile and then corrupt slurmctld.
+/// To add a release, copy its parameters from `slurm_submit_ops_t` in Slurm's `src/interfaces/job_submit.c`.
+const RELEASES: [(&str, Hooks); 8] = [
+    ("22.05", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid" }),
+    ("23.02", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+    ("23.11", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+    ("24.05", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+    ("24.11", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+    ("25.05", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+    ("25.11", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+    ("26.05", Hooks { job_submit: "desc, uid, message", job_modify: "desc, job, uid, message" }),
+];
+
+/// The parameters with which slurmctld calls each hook.
+struct Hooks {
+    job_submit: &'static str,
+    job_modify: &'static str,
+}
+
+/// Why a release that exists is not among [`RELEASES`].
+const REFUSED: [(&str, &str); 1] = [(
+    "26.11",
+    "Slurm 26.11 changes the signatures of job_submit and job_modify, in a way that no installed header shows.\n\
+     This gresgate would compile against it and then corrupt slurmctld.",
+)];
 
 fn main() {
     if let Err(error) = run() {
@@ -30,9 +55,11 @@ fn run() -> Result<()> {
     let include = include_dir()?;
     println!("cargo::rerun-if-changed={}", include.join("slurm").display());
     let release = release(&include)?;
+    declare_hooks(&release)?;
 
-    println!("cargo::rustc-check-cfg=cfg(slurm_since, values(\"{}\"))", RELEASES.join("\", \""));
-    for known in RELEASES.iter().filter(|known| **known <= release.as_str()) {
+    let all = RELEASES.map(|(known, _)| known);
+    println!("cargo::rustc-check-cfg=cfg(slurm_since, values(\"{}\"))", all.join("\", \""));
+    for known in all.iter().filter(|known| **known <= release.as_str()) {
         println!("cargo::rustc-cfg=slurm_since=\"{known}\"");
     }
     println!("cargo::rustc-env=GRESGATE_SLURM_RELEASE={release}");
@@ -80,12 +107,29 @@ fn release(include: &Path) -> Result<String> {
         .filter_map(|line| line.strip_prefix("#define SLURM_VERSION_NUMBER")?.trim().strip_prefix("0x"))
         .find_map(|hex| u32::from_str_radix(hex, 16).ok())
         .ok_or_else(|| format!("{} does not define SLURM_VERSION_NUMBER", headers[0].display()))?;
-    let release = format!("{:02}.{:02}", number >> 16, number >> 8 & 0xff);
-    if !RELEASES.contains(&release.as_str()) {
-        let known = RELEASES.join(", ");
-        return Err(format!("These headers are Slurm {release}'s. gresgate builds for {known}.").into());
+    Ok(format!("{:02}.{:02}", number >> 16, number >> 8 & 0xff))
+}
+
+/// Fails unless `src/hooks/job_submit.rs` defines the hooks as `release` calls them.
+fn declare_hooks(release: &str) -> Result<()> {
+    let Some((_, hooks)) = RELEASES.iter().find(|(known, _)| *known == release) else {
+        let known = RELEASES.map(|(known, _)| known).join(", ");
+        let cause = REFUSED.iter().rfind(|(first, _)| *first <= release).map_or("", |(_, cause)| cause);
+        return Err(
+            format!("These headers are Slurm {release}'s. gresgate builds for {known}.\n{cause}").into()
+        );
+    };
+    println!("cargo::rustc-check-cfg=cfg(job_modify_has_message)");
+    match (hooks.job_submit, hooks.job_modify) {
+        ("desc, uid, message", "desc, job, uid") => {}
+        ("desc, uid, message", "desc, job, uid, message") => {
+            println!("cargo::rustc-cfg=job_modify_has_message")
+        }
+        _ => {
+            return Err(format!("src/hooks/job_submit.rs does not have the hooks of Slurm {release}.").into());
+        }
     }
-    Ok(release)
+    Ok(())
 }
 
 fn bindings(include: &Path, out: &Path) -> Result<String> {

@@ -7,8 +7,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 umask 022
 
 target=${CARGO_TARGET_DIR:-target}
-built=$target/release
 dist=$target/dist
+arch=${GRESGATE_ARCH:-$(uname -m)}
+
+# That of RHEL 8. `make dist` builds for it.
+OLDEST_GLIBC=2.28
 
 # The file, and the links to it. Slurm takes a plugin's role from its file name.
 library=spank_gresgate.so
@@ -53,19 +56,28 @@ headers_release() {
   printf '%02d.%02d\n' $((number >> 16)) $((number >> 8 & 255))
 }
 
-# Builds, and sets `version` and `release`. Under sudo there is often no cargo; an earlier build
-# then serves, if it is for the same Slurm.
+# Builds, and sets `version`, `release`, the directory `built`, and a `command` that runs on this machine.
+# Under sudo there is often no cargo; an earlier build then serves, if it is for the same Slurm.
 build() {
   release=$(headers_release)
   version=$(manifest version)
-  if cargo --version >/dev/null 2>&1; then
+  built=$target/release
+  if [ -n "${GRESGATE_PORTABLE:-}" ]; then
+    cargo zigbuild --release --locked --target "$arch-unknown-linux-gnu.$OLDEST_GLIBC"
+    built=$target/$arch-unknown-linux-gnu/release
+  elif cargo --version >/dev/null 2>&1; then
     cargo build --release --locked
   elif [ ! -x "$built/gresgate" ]; then
     die "cargo is missing, and nothing is built yet. Run 'cargo build --release' as a user who has it."
   fi
+  command=$built/gresgate
+  if [ "$arch" != "$(uname -m)" ]; then
+    cargo build --locked
+    command=$target/debug/gresgate
+  fi
   local found
-  found=$("$built/gresgate" --version)
-  [ "$found" = "gresgate $version for Slurm $release" ] ||
+  found=$("$command" --version)
+[ "$found" = "gresgate $version for Slurm $release" ] ||
     die "$built holds $found, but the headers in $(include_dir) are Slurm $release's." \
       "Give make the same SLURM_INCLUDE_DIR that the build had."
 }
@@ -153,7 +165,7 @@ lay_out() {
   done
 
   local share=$scratch/share
-  "$built/gresgate" generate "$share"
+  "$command" generate "$share"
   gzip -9n "$share"/man/man1/*
   mkdir -p "$share"/{,doc/}gresgate
   cp -R gresgate.schema.json examples "$share/gresgate/"

@@ -27,7 +27,7 @@ tested_releases() {
   local suite release
   for suite in "${SUITES[@]}"; do
     release=$(release_in "$suite") || { echo "Debian $suite is not in $LAB; run: scripts/setup lab" >&2; return 1; }
-    if grep -q "^const RELEASES.*\"$release\"" "$(dirname "${BASH_SOURCE[0]}")/../build.rs"; then
+    if grep -q "^ *(\"$release\", Hooks" "$(dirname "${BASH_SOURCE[0]}")/../build.rs"; then
       echo "$release"
     else
       echo "*** NOT TESTED: Debian $suite now carries Slurm $release, which gresgate does not support. ***" >&2

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::Outcome;
 use super::output::{self, Tone};
 use crate::counted;
-use crate::doctor::{self, Check, Report, Status};
+use crate::doctor::{self, Check, NextSlurm, Report, Status};
 use crate::slurm::query::find_slurm_conf;
 
 /// Check an installation, and say how to fix each error
@@ -18,6 +18,9 @@ pub struct Args {
     /// The configuration [default: SLURM_CONF, or else the usual place]
     #[arg(long, value_name = "FILE")]
     conf: Option<PathBuf>,
+    /// Before an upgrade: check the library against the Slurm that is installed or unpacked here
+    #[arg(long, value_name = "DIR")]
+    slurm: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -25,7 +28,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let report = doctor::check(self.conf.unwrap_or_else(find_slurm_conf))?;
+        let next = self.slurm.as_deref().map(NextSlurm::find).transpose()?;
+        let report = doctor::check(self.conf.unwrap_or_else(find_slurm_conf), next.as_ref())?;
         if self.json {
             output::json(&report)?
         } else {

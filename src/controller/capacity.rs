@@ -41,7 +41,7 @@ impl Watch {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (node, partitions) in nodes.list.iter().zip(members) {
             let fenced = self.fenced.0.get(node.name.as_str()).cloned().unwrap_or_default();
-            let each = NodeCapacity { partitions, fenced, ..capacity(node, config) };
+            let each = NodeCapacity { partitions, ..capacity(node, fenced, config) };
             if !(each.gpus.is_empty() && each.fenced.is_empty()) && !node.state.is_future() {
                 alike.entry(each).or_default().push(&node.name);
             }
@@ -83,9 +83,9 @@ impl Watch {
     }
 }
 
-fn capacity(node: &Node, config: &Config) -> NodeCapacity {
+fn capacity(node: &Node, fenced: ByType, config: &Config) -> NodeCapacity {
     let memory = if config.counts_memory { node.memory } else { 0 };
-    let mut each = NodeCapacity { cpus: node.cpus.into(), memory, ..NodeCapacity::default() };
+    let mut each = NodeCapacity { cpus: node.cpus.into(), memory, fenced, ..NodeCapacity::default() };
     for item in gres::items(&node.gres).flatten().filter(|item| item.count > 0) {
         let counts = match item.name {
             "gpu" => &mut each.gpus,
@@ -98,6 +98,12 @@ fn capacity(node: &Node, config: &Config) -> NodeCapacity {
     }
     let Some(report) = Published::from_extra(&node.extra) else { return each };
     each.publishes = true;
+    // Slurm stops offering a GPU that it no longer detects. A report may be from before a fence.
+    for (kind, &configured) in report.configured.iter().filter(|_| node.state.is_invalid()) {
+        let unfenced = configured.saturating_sub(each.fenced.get(kind.as_str()).copied().unwrap_or(0));
+        let offered = each.gpus.entry(kind.into()).or_default();
+        *offered = unfenced.max(*offered);
+    }
     for (kind, &offered) in &each.gpus {
         let detected = report.detected.get(kind.as_str()).copied().unwrap_or(0);
         let is_told = report.verdict.is_fault() && report.verdict != Verdict::Unhealthy;

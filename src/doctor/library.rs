@@ -3,21 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use elf::ElfBytes;
-use elf::endian::AnyEndian;
-
 use super::allocation;
+use super::plugin_file::built_for;
 use super::roles::Roles;
+use super::upgrade::NextSlurm;
 use super::{Report, Site};
 use crate::sandbox::{installed_release, plugin_dir, program};
 use crate::slurm::RELEASE;
 
 const CHECK: &str = "library";
 
-pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
+pub(super) fn check(site: &Site, roles: &Roles, next: Option<&NextSlurm>, report: &mut Report) {
     // The programs on disk count, not those that run: they are what the next restart starts.
-    let installed =
-        ["slurmctld", "slurmd", "sinfo"].into_iter().find_map(|name| installed_release(&program(name).ok()?));
+    let on_path = || {
+        ["slurmctld", "slurmd", "sinfo"].into_iter().find_map(|name| installed_release(&program(name).ok()?))
+    };
+    let installed = next.map(|next| next.release.clone()).or_else(on_path);
     let Some(installed) = installed else {
         return report.note(
             CHECK,
@@ -27,16 +28,22 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
     };
     let rebuild =
         format!("build gresgate against the headers of Slurm {installed}, and install it before any restart");
+    let other = match next {
+        Some(next) => format!("{} has {installed}", next.prefix.display()),
+        None => format!("{installed} is installed"),
+    };
     if installed != RELEASE {
-        report.error(
-            CHECK,
-            format_args!("this command is built for Slurm {RELEASE}, but {installed} is installed"),
-            &rebuild,
-        );
+        report.error(CHECK, format_args!("this command is built for Slurm {RELEASE}, but {other}"), &rebuild);
     }
-    let directories: Vec<PathBuf> = match site.conf.get("PluginDir") {
-        Some(list) => env::split_paths(list).collect(),
-        None => plugin_dir().into_iter().collect(),
+    let directories: Vec<PathBuf> = match (site.conf.get("PluginDir"), next) {
+        // Slurm's own directory goes with Slurm, and a site's own stays.
+        (Some(list), Some(next)) => {
+            let own = env::split_paths(list).filter(|directory| !directory.join("auth_munge.so").exists());
+            own.chain(next.plugin_dir.clone()).collect()
+        }
+        (Some(list), None) => env::split_paths(list).collect(),
+        (None, Some(next)) => next.plugin_dir.iter().cloned().collect(),
+        (None, None) => plugin_dir().into_iter().collect(),
     };
     let spank = roles.node.as_ref().map_or(Path::new("spank_gresgate.so"), |line| &line.path);
     for (name, needed, harm) in [
@@ -63,7 +70,7 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
                 report.error(
                     CHECK,
                     format_args!("{} is missing from {place}: {harm}", name.display()),
-                    "install gresgate",
+                    if next.is_some() { &rebuild } else { "install gresgate" },
                 );
             }
             continue;
@@ -74,8 +81,7 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
                 report.ok(CHECK, format_args!("{shown} is built for Slurm {built}"))
             }
             Ok(Some(built)) => {
-                let message =
-                    format!("{shown} is built for Slurm {built}, but {installed} is installed: {harm}");
+                let message = format!("{shown} is built for Slurm {built}, but {other}: {harm}");
                 report.error(CHECK, message, &rebuild);
             }
             Ok(None) => report.error(
@@ -88,18 +94,4 @@ pub(super) fn check(site: &Site, roles: &Roles, report: &mut Report) {
             }
         }
     }
-}
-
-/// The major release in a plugin's `plugin_version`. The file is read, not loaded, so none of it runs.
-fn built_for(library: &[u8]) -> Option<String> {
-    let file = ElfBytes::<AnyEndian>::minimal_parse(library).ok()?;
-    let (symbols, names) = file.dynamic_symbol_table().ok()??;
-    let symbol = symbols
-        .iter()
-        .find(|symbol| names.get(symbol.st_name as usize).is_ok_and(|name| name == "plugin_version"))?;
-    let section = file.section_headers()?.get(symbol.st_shndx.into()).ok()?;
-    let offset = usize::try_from(symbol.st_value.checked_sub(section.sh_addr)?).ok()?;
-    let bytes = file.section_data(&section).ok()?.0.get(offset..)?.first_chunk()?;
-    let version = u32::from_ne_bytes(*bytes);
-    Some(format!("{:02}.{:02}", version >> 16, version >> 8 & 0xff))
 }

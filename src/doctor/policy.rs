@@ -12,6 +12,15 @@ use crate::slurm::query::{self, Nodes, Partitions};
 
 /// Returns the policy that should be in force, unless it cannot be read or has errors.
 pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
+    let policy = check_syntax(site, report)?;
+    if policy.digest() != Policy::builtin().digest() {
+        check_names(site, &policy, report);
+        check_exemptions(&policy, report);
+    }
+    Some(policy)
+}
+
+pub(super) fn check_syntax(site: &Site, report: &mut Report) -> Option<Policy> {
     const CHECK: &str = "policy";
     let path = site.path.with_file_name(POLICY);
     let shown = path.display();
@@ -41,8 +50,6 @@ pub(super) fn check(site: &Site, report: &mut Report) -> Option<Policy> {
     });
     let policy = policy.ok()?;
     report.ok(CHECK, format_args!("{shown} has no errors"));
-    check_names(site, &policy, report);
-    check_exemptions(&policy, report);
     Some(policy)
 }
 

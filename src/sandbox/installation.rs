@@ -60,7 +60,12 @@ fn installed_libraries(plugin_dir: &Path) -> Vec<PathBuf> {
 /// The directory in which the installed Slurm looks for plugins by default.
 pub fn plugin_dir() -> Option<PathBuf> {
     let slurm = ["slurmctld", "slurmd", "sbatch"].iter().find_map(|name| program(name).ok())?;
-    let prefix = glob::Pattern::escape(slurm.canonicalize().ok()?.ancestors().nth(2)?.to_str()?);
+    plugin_dir_under(slurm.canonicalize().ok()?.ancestors().nth(2)?)
+}
+
+/// The same for the Slurm under `prefix`.
+pub fn plugin_dir_under(prefix: &Path) -> Option<PathBuf> {
+    let prefix = glob::Pattern::escape(prefix.to_str()?);
     let patterns =
         ["lib*/slurm*", "lib/*/slurm*"].map(|directory| format!("{prefix}/{directory}/auth_munge.so"));
     let plugin = patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten().next()?;

@@ -17,6 +17,6 @@ pub mod supervisor;
 
 pub use config::{Roles, Spec};
 pub use error::{Error, Result};
-pub use installation::{Installation, installed_release, plugin_dir, program};
+pub use installation::{Installation, installed_release, plugin_dir, plugin_dir_under, program};
 pub use running::{Daemon, Sandbox, wait_until};
 pub use site::restore_access;

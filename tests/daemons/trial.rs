@@ -211,7 +211,7 @@ fn explain_finds_a_job_and_a_users_refusals_in_the_records() {
 
     for (job, request) in jobs.into_iter().zip(requests) {
         let found = lab.root().gresgate(&format!("explain --json --job {job}")).succeeds().json();
-        assert_eq!(found[0]["components"][0]["request"], format!("--job-name=wrap {request}"));
+        assert_eq!(found[0]["components"][0]["request"], format!("--job-name=wrap {request} --hold"));
         assert_eq!(found.as_array().unwrap().len(), if job == jobs[0] { 2 } else { 1 }, "{found}");
     }
     let first = lab.root().gresgate(&format!("explain --job {}", jobs[0])).succeeds();

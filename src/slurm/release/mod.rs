@@ -39,7 +39,7 @@ const fn since(year: u32, month: u32) -> bool {
 }
 
 /// `job_modify` has an argument for a message to the user.
-pub const UPDATES_HAVE_A_MESSAGE: bool = since(23, 2);
+pub const UPDATES_HAVE_A_MESSAGE: bool = cfg!(job_modify_has_message);
 /// A job gets every node of `-w`. Later releases pick from a list that is too long.
 pub const TAKES_ALL_LISTED_NODES: bool = !since(23, 2);
 /// A job that has been tried in a partition with `OverSubscribe` keeps what that made of its sharing.
