@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::support::{DECISIONS, Lab, Roles, wait_until};
+use crate::support::{DECISIONS, Lab, Ran, Roles, wait_until};
 
 const POLICY: &str = "version = 1\n[[rule]]\nuse = 'require-gpu'\npartitions = ['gpu']\n";
 
@@ -71,7 +71,7 @@ fn the_node_role_needs_its_flag_its_arguments_and_its_directory() {
 #[test]
 fn a_library_for_another_release_is_found_before_a_restart() {
     let lab = Lab::builder().start();
-    lab.write("other.c", "const unsigned plugin_version = 23 << 16 | 2 << 8 | 7;\n");
+    lab.write("other.c", "const unsigned plugin_version = 21 << 16 | 8 << 8 | 7;\n");
     let mut compile = Command::new("cc");
     assert!(
         compile
@@ -85,8 +85,27 @@ fn a_library_for_another_release_is_found_before_a_restart() {
     fs::remove_file(lab.path("plugins/cli_filter_gresgate.so")).unwrap();
     lab.write("plugins/spank_gresgate.so", "not a library");
     let phrases =
-        ["is built for Slurm 23.02", "slurmctld will not start", "is missing from", "is not a Slurm plugin"];
+        ["is built for Slurm 21.08", "slurmctld will not start", "is missing from", "is not a Slurm plugin"];
     assert_faults(&lab, &["library"; 3], &phrases);
+}
+
+#[test]
+fn the_next_slurm_is_checked_before_it_is_installed() {
+    let lab = Lab::builder().create();
+    let doctor =
+        |prefix: &std::path::Path| lab.root().gresgate(&format!("doctor --slurm {}", prefix.display()));
+    let slurmctld = gresgate::sandbox::program("slurmctld").unwrap();
+    doctor(slurmctld.ancestors().nth(2).unwrap()).succeeds().says("job_submit_gresgate.so is built for");
+    doctor(&lab.path("next")).exits(1).says("there is no Slurm under");
+
+    lab.write("next/usr/lib64/slurm/next.c", "const unsigned plugin_version = 27 << 16 | 5 << 8;\n");
+    let mut compile = Command::new("cc");
+    compile.args(["-shared", "-o", "auth_munge.so", "next.c"]).current_dir(lab.path("next/usr/lib64/slurm"));
+    Ran::of(&mut compile).succeeds();
+    doctor(&lab.path("next"))
+        .exits(1)
+        .says("next/usr has 27.05: slurmctld will not start")
+        .says("headers of Slurm 27.05");
 }
 
 #[test]
