@@ -5,6 +5,9 @@ use crate::support::{Lab, project_file};
 const EXCLUSIVE: (&str, &str) =
     if cfg!(slurm_since = "26.05") { ("Exclusive", "NODE") } else { ("OverSubscribe", "NO") };
 
+const KILL_ON_INVALID: &str =
+    if cfg!(slurm_since = "25.11") { "KillOnInvalidDependent" } else { "KillOInInvalidDependent" };
+
 /// A rewrite, the options of the job, a field of `scontrol show job`, and how its value ends.
 const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.gpus = 3", "--gres=gpu:1", "TresPerJob", "gpu:3"),
@@ -73,7 +76,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("set.contiguous = true", "", "Contiguous", "1"),
     ("set.core_spec = 2", "", "CoreSpec", "2"),
     ("set.thread_spec = 2", "", "ThreadSpec", "2"),
-    ("add.bitflags = 'KILL_INV_DEP'", "", "KillOInInvalidDependent", "Yes"),
+    ("add.bitflags = 'KILL_INV_DEP'", "", KILL_ON_INVALID, "Yes"),
 ];
 
 /// What `scontrol` does not show, or Slurm takes only with further plugins. Each field, a value for it, and

@@ -14,6 +14,7 @@ use crate::sandbox::client::Request;
 use crate::simulate::cases::gpu_types;
 use crate::simulate::scenario::Scenario;
 use crate::simulate::test_user::{Description, TestUser};
+use crate::slurm::release::GRES_PREFIX;
 
 /// A request as options, and as words that start with `@`.
 pub type Words = Vec<String>;
@@ -130,8 +131,9 @@ fn gpu_requests(literals: &Literals, cluster: &Cluster, rng: &mut Rng) -> Vec<Wo
     let [named, _] = literals.strings(GPU_NAMES);
     let types = gpu_types(cluster).into_iter().map(String::from).chain(named.into_iter().filter(is_name));
     let types = Vec::from_iter(types.map(|name| name + ":"));
-    let request =
-        |form: &[&str], gpus: &str| Vec::from_iter(form.iter().map(|word| word.replace("{}", gpus)));
+    let request = |form: &[&str], gpus: &str| {
+        Vec::from_iter(form.iter().map(|word| word.replace("gres/", GRES_PREFIX).replace("{}", gpus)))
+    };
     let edges = [
         "1".into(),
         counts.last().unwrap_or(&1).to_string(),

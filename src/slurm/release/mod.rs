@@ -4,10 +4,11 @@
 //! because the other form would not compile, so it is a function in [`abi`].
 
 pub(super) mod abi;
+mod running;
 
 use once_cell::sync::Lazy;
 
-use super::{symbol, sys};
+use super::sys;
 
 /// The major release that this build is for, such as `24.11`.
 pub const RELEASE: &str = env!("GRESGATE_SLURM_RELEASE");
@@ -78,9 +79,7 @@ pub const CGROUPS_CAN_BE_DISABLED: bool = since(24, 5);
 /// serves both, so the daemon is asked. One that does not say is taken to keep them.
 pub fn updates_keep_last_gres() -> bool {
     static KEEPS: Lazy<bool> = Lazy::new(|| {
-        // SAFETY: the function takes nothing.
-        let running = symbol::exists(c"slurm_api_version").then(|| unsafe { sys::slurm_api_version() });
-        since(23, 2) && running.is_none_or(|version| version < 0x1a_05_05)
+        since(23, 2) && (!since(26, 5) || running::version().is_none_or(|version| version < 0x1a_05_05))
     });
     *KEEPS
 }

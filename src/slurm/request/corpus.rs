@@ -81,7 +81,9 @@ fn rows(release: &str) -> impl Iterator<Item = (String, Job, Value)> {
     REQUESTS.lines().filter_map(move |line| {
         let row: Value = serde_json::from_str(line).unwrap();
         let answer = &row["releases"][release];
-        Some((row["args"].as_str()?.into(), job(answer.get("desc")?), answer.clone()))
+        let mut job = job(answer.get("desc")?);
+        job.picks_from_list = job.required_nodes.is_some() && release != "22.05";
+        Some((row["args"].as_str()?.into(), job, answer.clone()))
     })
 }
 
@@ -122,9 +124,8 @@ fn the_controller_refuses_only_what_the_clients_leave_with_too_many_nodes() {
         rows(release).filter(|(_, job, _)| too_many_nodes(job).is_some()).map(|(args, ..)| args).collect()
     };
     let forced = ["-G4 --gres=gpu:1 -n2", "-G4 --gres=gpu:2 -n1"];
-    assert_eq!(refused("22.05"), forced);
-    for release in ["24.11", "26.05"] {
-        assert_eq!(refused(release), ["--gres=gpu:2 -w n2,n4 -n1", forced[0], forced[1]]);
+    for release in ["22.05", "24.11", "26.05"] {
+        assert_eq!(refused(release), forced, "{release}");
     }
 }
 

@@ -48,6 +48,8 @@ fn the_layout_is_followed_after_the_clock_steps_back() {
 fn the_running_release_says_whether_gpus_are_kept() {
     let kept = if crate::support::RELEASE < "23.02" {
         ["other_models"; 3]
+    } else if crate::support::RELEASE < "26.05" {
+        ["all_if_no_gres"; 3]
     } else {
         ["all_if_no_gres", "all_if_no_gres", "nothing"]
     };

@@ -74,9 +74,18 @@ static void changed_envelope(void *envelope)
 	memcpy((char *) envelope + 2000, (uint16_t[]) {0xfffe, 0xfffe}, 4);
 }
 
-static long version(void)
+/* What gresgate finds in Slurm's own plugins. Slurm itself sees the truth. */
+static void *version(void)
 {
-	return strtol(getenv("SLURM_SAYS_VERSION"), NULL, 16);
+	static uint32_t number;
+	number = strtol(getenv("SLURM_SAYS_VERSION"), NULL, 16);
+	return number ? &number : NULL;
+}
+
+static bool is_in_gresgate(void *address)
+{
+	Dl_info object;
+	return dladdr(address, &object) && strstr(object.dli_fname, "_gresgate.so");
 }
 
 static bool yes(void)
@@ -88,8 +97,8 @@ void *dlsym(void *handle, const char *name)
 {
 	if (getenv("CHANGED_ENVELOPE") && !strcmp(name, "slurm_msg_t_init"))
 		return changed_envelope;
-	if (getenv("SLURM_SAYS_VERSION") && !strcmp(name, "slurm_api_version"))
-		return version() ? version : NULL;
+	if (getenv("SLURM_SAYS_VERSION") && !strcmp(name, "plugin_version") && is_in_gresgate(__builtin_return_address(0)))
+		return version();
 	/* gresgate then panics when it looks for the default QOS of a job. */
 	if (getenv("NO_DEFAULT_QOS") && !strcmp(name, "slurm_with_slurmdbd"))
 		return yes;
