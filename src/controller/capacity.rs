@@ -42,7 +42,8 @@ impl Watch {
         for (node, partitions) in nodes.list.iter().zip(members) {
             let fenced = self.fenced.0.get(node.name.as_str()).cloned().unwrap_or_default();
             let each = NodeCapacity { partitions, ..capacity(node, fenced, config) };
-            if !(each.gpus.is_empty() && each.fenced.is_empty()) && !node.state.is_future() {
+            let has_gpus = !each.gpus.is_empty() || !each.fenced.is_empty();
+            if has_gpus && !node.state.is_future() {
                 alike.entry(each).or_default().push(&node.name);
             }
         }

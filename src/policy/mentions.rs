@@ -18,8 +18,7 @@ pub enum Mention {
 impl Policy {
     /// What a test of `cluster.name` keeps for another cluster is left out.
     pub fn mentions_on(&self, cluster_name: &str) -> BTreeSet<Mention> {
-        let mut cluster = Cluster::default();
-        cluster.name = cluster_name.into();
+        let cluster = Cluster { name: cluster_name.into(), ..Cluster::default() };
         let (submission, (counts, context)) = (Submission::default(), Default::default());
         let inputs = Inputs { cluster: Some(&cluster), submission: &submission, owner: &Nobody };
         let scope = Scope::new(inputs, &submission.job, &counts, &context);

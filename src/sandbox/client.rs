@@ -55,7 +55,7 @@ impl Request {
     /// Whether the hold that the controller sees is only ours.
     pub(super) fn gets_held(&self) -> bool {
         let holds =
-            |word: &OsString| word == "--hold" || word == "-H" || word.to_ascii_lowercase() == "priority=0";
+            |word: &OsString| word == "--hold" || word == "-H" || word.eq_ignore_ascii_case("priority=0");
         !self.is_only_tested() && !self.arguments.iter().any(holds)
     }
 

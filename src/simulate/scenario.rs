@@ -71,7 +71,12 @@ pub fn play(
     let judge =
         |answer: &Answer, at: usize| Judgement::of(answer, policy, &capture.cluster, &scenarios[at].user);
     let requests = Vec::from_iter(scenarios.iter().map(|scenario| scenario.request.clone()));
-    let mut answers = capture.send_with(&requests, |place| Ok(place.map_or((), |_| sent())))?;
+    let mut answers = capture.send_with(&requests, |place| {
+        if place.is_some() {
+            sent();
+        }
+        Ok(())
+    })?;
     let submitted = Vec::from_iter(answers.iter().enumerate().map(|(at, answer)| judge(answer, at)));
     let goes_on = |at: usize| {
         submitted[at].as_ref().ok().filter(|judged| judged.accepted() && !scenarios[at].update.is_empty())

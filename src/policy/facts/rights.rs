@@ -119,8 +119,10 @@ pub fn qos_limits<'a>(scope: &Scope<'a>, view: View) -> Evaluated<Value<'a>> {
     context.slice(numbers.into_iter().map(Ok).chain(amounts)).map(Value::Map)
 }
 
-/// The keys of a reservation, each with its type and its value in `of`.
-fn reservation_fields(of: &ReservationInfo) -> [(&'static str, fn() -> Type, Value<'_>); 12] {
+/// A key, its type and its value.
+type ReservationField<'a> = (&'static str, fn() -> Type, Value<'a>);
+
+fn reservation_fields(of: &ReservationInfo) -> [ReservationField<'_>; 12] {
     let names = || Type::list(TEXT);
     [
         ("name", || TEXT, Value::Text(&of.name)),

@@ -78,7 +78,7 @@ fn ticks(timeline: &Timeline, zone: &TimeZone) -> Vec<(i64, String)> {
     let offset = i64::from(local(timeline.start).offset().seconds());
     let format = match step {
         ..60 => "%T",
-        ..DAY => "%R",
+        60..DAY => "%R",
         _ if length < 365 * DAY => "%-d %b",
         _ => "%b %Y",
     };
