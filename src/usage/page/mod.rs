@@ -163,17 +163,13 @@ fn figures(total: &Row) -> String {
     };
     let of_hours =
         |class, word, hours| figure(class, word, number(hours), share(hours, total).unwrap_or_default());
-    let capacity = format!("{} GPU-hours of capacity", number(total.capacity_gpu_hours));
+    let average = (total.jobs > 0)
+        .then(|| format!("{:.1} GPU-hours on average", total.gpu_hours.0 / total.jobs as f64));
     let figures = [
         of_hours("used", "GPU-hours used", total.gpu_hours),
         of_hours("stranded", "GPU-hours stranded", total.stranded_gpu_hours),
         of_hours("lost", "GPU-hours lost", total.lost()),
-        figure(
-            "",
-            "Jobs with GPUs",
-            grouped(total.jobs as f64),
-            Some(capacity).filter(|_| total.capacity_gpu_hours.0 > 0.0).unwrap_or_default(),
-        ),
+        figure("", "Jobs with GPUs", grouped(total.jobs as f64), average.unwrap_or_default()),
     ];
     format!(r#"<div class="figures">{}</div>"#, figures.concat())
 }
