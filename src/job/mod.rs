@@ -29,7 +29,7 @@ pub use disguised_type::{DisguisedType, disguised_type};
 pub use grant::{ByType, Grant, NodeGrant, Run, UNTYPED};
 pub use licenses::licenses;
 pub use nodes_over_tasks::{TooManyNodes, too_many_nodes};
-pub use owner::{Association, Identity, Limits, Owner, QosLimits, ReservationInfo};
+pub use owner::{Association, Identity, Limits, Nobody, Owner, QosLimits, ReservationInfo};
 pub use secret::Secret;
 pub use submission::{Moment, Submission};
 pub use totals::{Asked, AskedType, MAX_TYPES, Unreadable};

@@ -100,3 +100,20 @@ pub trait Owner {
         None
     }
 }
+
+/// An owner of whom nothing is known.
+pub struct Nobody;
+
+impl Owner for Nobody {
+    fn identity(&self) -> Option<&Identity> {
+        None
+    }
+
+    fn default_account(&self) -> Option<Text> {
+        None
+    }
+
+    fn default_qos(&self, _: Option<&str>, _: &str) -> Option<Text> {
+        None
+    }
+}

@@ -87,6 +87,11 @@ impl Texts {
         start
     }
 
+    pub fn line_at(&self, offset: usize) -> &str {
+        let start = self.lines[self.lines.partition_point(|&line| line <= offset) - 1];
+        self.all[start..].lines().next().unwrap_or_default()
+    }
+
     /// The file and the line in which `offset` lies.
     pub fn place(&self, offset: usize) -> (&str, usize) {
         let (start, file) = &self.files[self.files.partition_point(|file| file.0 <= offset) - 1];
@@ -119,6 +124,10 @@ impl Errors {
     /// Takes over the errors of a text that starts at `start`.
     pub fn absorb(&mut self, other: Self, start: usize) {
         other.0.into_iter().for_each(|error| self.note(error.shifted(start)));
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Diagnostic> {
+        self.0.iter_mut()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,8 +6,8 @@ use super::compiled::Policy;
 use super::eval::{Evaluator, Id, Node, Program};
 use super::facts::{Inputs, Scope};
 use super::names;
-use crate::cluster::{Cluster, Text};
-use crate::job::{Identity, Owner, Submission};
+use crate::cluster::Cluster;
+use crate::job::{Nobody, Submission};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mention {
@@ -101,21 +101,5 @@ impl Walk<'_, '_> {
             Node::Local(_) | Node::GpusOfType(..) | Node::Given(..) | Node::UpdateSets(_) => false,
             _ => self.program.operands_of(id).into_iter().all(|operand| self.is_fixed(operand)),
         }
-    }
-}
-
-struct Nobody;
-
-impl Owner for Nobody {
-    fn identity(&self) -> Option<&Identity> {
-        None
-    }
-
-    fn default_account(&self) -> Option<Text> {
-        None
-    }
-
-    fn default_qos(&self, _: Option<&str>, _: &str) -> Option<Text> {
-        None
     }
 }

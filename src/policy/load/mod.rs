@@ -82,6 +82,7 @@ fn load(file: &str, bytes: &[u8], found: &[(Reference, Resolved)]) -> Result<Pol
         // What a missing file defines would be reported wherever it is used.
         if errors.is_empty() {
             (policy, errors) = compile(&root, &texts, errors);
+            parts.iter().for_each(|part| part.explain(&texts, &mut errors));
         }
     }
     let further = found.iter().flat_map(|(_, files)| files.iter().flatten());

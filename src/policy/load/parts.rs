@@ -64,6 +64,19 @@ pub struct Part {
     start: usize,
     /// The TOML was made from a list or a CSV file, so its own places mean nothing.
     is_made: bool,
+    mixed: Vec<table_file::MixedColumn>,
+}
+
+impl Part {
+    /// Names the cell that is behind an error about the type of its column.
+    pub fn explain(&self, texts: &Texts, errors: &mut Errors) {
+        for error in errors.iter_mut().filter(|error| error.message.contains("string")) {
+            let line = texts.line_at(error.span.start);
+            if let Some(column) = self.mixed.iter().find(|column| line.contains(&column.name)) {
+                error.help = Some(crate::printable(&column.cause).into());
+            }
+        }
+    }
 }
 
 /// Adds to `texts`, which holds the main file, all that this refers to.
@@ -89,12 +102,13 @@ pub fn gather(
             }
             let text = document::decode(bytes);
             let start = texts.add(name, text.as_deref().unwrap_or_default());
+            let mut mixed = vec![];
             let toml = text.and_then(|text| match &table {
-                Some((key, rows)) => table_file::as_toml(key, name, *rows, &text),
+                Some((key, rows)) => table_file::as_toml(key, name, *rows, &text, &mut mixed),
                 None => Ok(text),
             });
             let toml = errors.keep(toml.map_err(|error| error.shifted(start)));
-            parts.extend(toml.map(|toml| Part { toml, start, is_made: table.is_some() }));
+            parts.extend(toml.map(|toml| Part { toml, start, is_made: table.is_some(), mixed }));
         }
     }
     parts

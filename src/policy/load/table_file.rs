@@ -6,11 +6,41 @@ use toml::{Table, Value};
 use crate::policy::diagnostics::{Diagnostic, Span};
 use crate::policy::document::NOT_UTF8;
 
-/// The table `key` as a policy would write it. A CSV file gives a map by its first column, unless `rows`.
-pub fn as_toml(key: &str, file: &str, rows: bool, text: &str) -> Result<String, Diagnostic> {
-    let table =
-        if rows || file.to_ascii_lowercase().ends_with(".csv") { csv(text, rows)? } else { list(text)? };
+/// A column that has whole numbers, but is of strings because of one cell.
+pub struct MixedColumn {
+    pub name: String,
+    pub cause: String,
+}
+
+/// The table `key` as a policy would write it. A CSV file gives a map by its first column, unless `as_rows`.
+pub fn as_toml(
+    key: &str,
+    file: &str,
+    as_rows: bool,
+    text: &str,
+    mixed: &mut Vec<MixedColumn>,
+) -> Result<String, Diagnostic> {
+    let table = if as_rows || file.to_ascii_lowercase().ends_with(".csv") {
+        let rows = records(text)?;
+        mixed.extend(mixed_columns(file, &rows));
+        csv(&rows, as_rows)?
+    } else {
+        list(text)?
+    };
     Ok(format!("tables.{} = {table}", Value::from(key)))
+}
+
+fn mixed_columns(file: &str, rows: &[StringRecord]) -> Vec<MixedColumn> {
+    let Some((header, rows)) = rows.split_first() else { return vec![] };
+    let mixed = |(at, name): (usize, &str)| {
+        let is_number = |row: &&StringRecord| row[at].parse::<i64>().is_ok();
+        let odd = rows.iter().find(is_number).and(rows.iter().find(|row| !is_number(row)))?;
+        let (cell, row) = (&odd[at], &odd[0]);
+        let cause =
+            format!("`{name}` is a column of strings, because {file} has {cell:?} in the row of {row:?}");
+        Some(MixedColumn { name: name.into(), cause })
+    };
+    header.iter().enumerate().filter_map(mixed).collect()
 }
 
 fn list(text: &str) -> Result<Value, Diagnostic> {
@@ -33,14 +63,18 @@ fn check(cell: &str, separators: &[char], span: Span, help: &str) -> Result<(), 
     if cell.contains(char::REPLACEMENT_CHARACTER) {
         return Err(Diagnostic::new(span, NOT_UTF8));
     }
-    match cell.chars().find(|c| separators.contains(c) || matches!(c, '\u{200b}' | '\u{feff}')) {
-        Some(c) => Err(Diagnostic::new(span, format!("there is a {c:?} in this name")).help(help)),
+    let is_unseen = |c: char| matches!(c, '\u{200b}' | '\u{feff}') || (c.is_control() && c != '\t');
+    match cell.chars().find(|&c| separators.contains(&c) || is_unseen(c)) {
+        Some(c) => {
+            let help =
+                if separators.contains(&c) { help } else { "it cannot be seen, so type the name again" };
+            Err(Diagnostic::new(span, format!("there is a {c:?} in this name")).help(help))
+        }
         None => Ok(()),
     }
 }
 
-fn csv(text: &str, as_rows: bool) -> Result<Value, Diagnostic> {
-    let rows = records(text)?;
+fn csv(rows: &[StringRecord], as_rows: bool) -> Result<Value, Diagnostic> {
     let Some((header, rows)) = rows.split_first() else {
         return Err(
             Diagnostic::new(0..0, "the file is empty").help("start it with a line that names the columns")

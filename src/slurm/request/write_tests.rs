@@ -7,27 +7,11 @@ use serde_json::json;
 
 use super::read::{MEM_PER_CPU, NO_VAL, NO_VAL16, NO_VAL64, NTASKS_SET};
 use super::{submission, write_back};
-use crate::cluster::{Cluster, Text};
-use crate::job::{Fields, Identity, Owner};
+use crate::cluster::Cluster;
+use crate::job::{Fields, Nobody};
 use crate::policy::{Outcome, Policy, decide, explain};
 use crate::slurm::release::GRES_PREFIX as PREFIX;
 use crate::slurm::{sys, text};
-
-struct Nobody;
-
-impl Owner for Nobody {
-    fn identity(&self) -> Option<&Identity> {
-        None
-    }
-
-    fn default_account(&self) -> Option<Text> {
-        None
-    }
-
-    fn default_qos(&self, _: Option<&str>, _: &str) -> Option<Text> {
-        None
-    }
-}
 
 fn cluster(default: &str) -> Cluster {
     let gpus =

@@ -105,8 +105,17 @@ fn a_list_or_a_csv_file_is_a_table() {
         (csv, b"project,user\np,bob\np,alice", "1", "t.csv:3:1: an earlier row starts with `p` too"),
         (csv, b"user;gpus\nalice;4", "1", "t.csv:1:1: there is a ';'"),
         (csv, b"user,gpus\nalice", "1", "t.csv:2:1: this row has 1 column"),
+        (csv, b"user,gpus\nalice\0,1", "1", "t.csv:2:1: there is a '\\0'"),
     ] {
         let got = table(file, bytes, expression);
         assert!(got.starts_with(result), "{got}");
     }
+}
+
+#[test]
+fn an_error_about_a_column_names_the_cell_that_is_no_number() {
+    let file = b"user,gpus,time\nalice,4,30\nbob,n/a,2-0";
+    let error = table("'t.csv'", file, "tables.t[user.name].gpus < job.gpus.max");
+    assert!(error.contains(r#"t.csv has "n/a" in the row of "bob""#), "{error}");
+    assert_eq!(table("'t.csv'", file, "tables.t[user.name].gpus"), "<4>");
 }
