@@ -36,13 +36,14 @@ pub fn answer(controller: &'static Controller, call: &mut Call, time: Duration) 
     }
     let privileged = controller.is_privileged(call.sender);
     if privileged || call.changes_nothing() {
-        if !privileged && controller.state.load().policy.enforces_site_rules() {
-            call.prevent_recount();
-        }
         if !request.is_recorded {
             let submission = Submission { privileged, ..call.listed_update() };
             request.is_recorded = submission.job.array.is_some();
             record_unjudged(controller, call, submission, time);
+        }
+        // This comes last, because reading a request takes back what has been written into it.
+        if !privileged && controller.state.load().policy.enforces_site_rules() {
+            call.prevent_recount();
         }
         return Outcome::Accept;
     }

@@ -55,17 +55,15 @@ fn the_running_release_says_whether_gpus_are_kept() {
     };
     // 26.05.3, one that does not say, and 26.05.5.
     for (version, kept) in ["1a0503", "0", "1a0505"].into_iter().zip(kept) {
-        let policy = "version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 3\npartitions = ['three']";
+        let policy = "version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 2\npartitions = ['three']";
         let lab = unlike_nodes(1).policy(policy).create();
         let _controller = start_with(&lab, "SLURM_SAYS_VERSION", version);
         let bob = lab.user("bob");
-        let job = bob.sbatch("--hold --gres=gpu:4").job_id();
+        let job = bob.sbatch("--hold --gres=gpu:3").job_id();
         bob.run(&format!("scontrol update JobId={job} Gres=gpu:0")).succeeds();
         assert_eq!(lab.wait_record(DECISIONS, |record| record["event"] == "modify")["update"]["keeps"], kept);
         let moved = bob.run(&format!("scontrol update JobId={job} Partition=three"));
-        // Whatever it is made to say, the lab's 26.05 has really dropped the GPUs.
-        let has_gpus = kept == "all_if_no_gres" && crate::support::RELEASE < "26.05";
-        assert_eq!(moved.ok(), !has_gpus, "{version}: {moved}");
+        assert_eq!(moved.ok(), kept != "all_if_no_gres", "{version}: {moved}");
     }
 }
 
