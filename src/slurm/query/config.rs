@@ -29,6 +29,7 @@ pub struct Config {
     pub counts_memory: bool,
     /// `MaxNodeCount`, which the controller raises to the number of its static nodes.
     pub max_nodes: u32,
+    pub has_slurmdbd: bool,
 }
 
 /// What a job gets without asking.
@@ -84,6 +85,7 @@ impl Config {
                 path: text::read_path(conf.slurm_conf).unwrap_or_default(),
                 cluster_name: copy(conf.cluster_name),
                 hash: conf.hash_val,
+                has_slurmdbd: copy(conf.accounting_storage_type).ends_with("slurmdbd"),
                 slurm_uid: conf.slurm_user_id,
                 state_dir: text::read_path(conf.state_save_location),
                 private_jobs: private(sys::PRIVATE_DATA_JOBS as u64),

@@ -10,6 +10,7 @@ pub use self::room::Gpus;
 use self::room::Room;
 use super::idle::Survey;
 use crate::slurm::query::{Config, JobInfo};
+use crate::slurm::release;
 
 /// What starts each of gresgate's notes in a job's `AdminComment`.
 const NOTE: &str = "gresgate: ";
@@ -40,9 +41,12 @@ impl Why {
         let room = survey.filter(|_| job.is_pending()).and_then(|survey| Room::new(&request, survey, config));
         // What is free in a reservation, and of other GRES, is not known.
         let is_plain = request.reservation.is_none() && !request.has_other_gres();
+        let has_no_reason = release::BLAMES_THE_ACCOUNT
+            && !config.has_slurmdbd
+            && reason.as_deref() == Some("InvalidAccount");
         let nearest = room
             .as_ref()
-            .filter(|_| is_plain && reason.as_deref().is_some_and(reasons::is_about_room))
+            .filter(|_| is_plain && (has_no_reason || reason.as_deref().is_some_and(reasons::is_about_room)))
             .map(Room::nearest);
         let comment = job.admin_comment();
         let notes = comment.split(NOTE).skip(1).map(|note| note.trim_end_matches([' ', ';']));
@@ -50,7 +54,11 @@ impl Why {
             job_id: job.id(),
             label: job.label(),
             state: job.state().into(),
-            explanation: reason.as_deref().map(reasons::in_words),
+            explanation: if has_no_reason {
+                Some(reasons::NO_REAL_REASON)
+            } else {
+                reason.as_deref().map(reasons::in_words)
+            },
             gpus: room.as_ref().map(Room::gpus),
             policy: notes
                 .filter(|note| job.is_pending() && !note.starts_with("exempt"))

@@ -1,5 +1,8 @@
 //! Slurm's reasons for a wait, in words.
 
+pub const NO_REAL_REASON: &str =
+    "it has had no room or no turn yet; without slurmdbd, this Slurm blames the account";
+
 /// The start of a reason's name, and what it means. The first that fits counts.
 const REASONS: &[(&str, &str)] = &[
     ("Resources", "the GPUs, CPUs or memory that it needs are in use"),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::layouts::{self, Layout};
 use super::settings::{random, setting};
-use super::site::stuck;
+use super::site::{queue, stuck};
 use super::stories::Story;
 use crate::limits::grant::Grant;
 use crate::support::{ALLOCATIONS, Lab, project_file, wait_for, wait_until};
@@ -193,7 +193,7 @@ fn drain(lab: &Lab, mut blockers: Vec<String>) {
         let since = Instant::now();
         let queue = wait_for("the queue to move", || {
             std::thread::sleep(Duration::from_millis(300));
-            let queue = root.run("squeue --noheader --all --sort=i --format='%A %T %r'").succeeds().stdout;
+            let queue = queue(lab, &before);
             let rows = queue.lines().map(|line| Vec::from_iter(line.splitn(3, ' ')));
             let rows: Vec<_> = rows.filter(|row| blockers.iter().all(|blocker| blocker != row[0])).collect();
             let is_still = queue == before && rows.iter().all(|row| row[1] == "PENDING");

@@ -66,7 +66,7 @@ pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
     loop {
         // Each change in the queue renews the deadline.
         let queue = wait_for("the queue to move", || {
-            let queue = root.run("squeue --noheader --format='%A %T %r'").succeeds().stdout;
+            let queue = queue(lab, &before);
             let stuck = stuck(&queue);
             if queue == before && !stuck.is_empty() {
                 root.run(&format!("scancel {}", stuck.join(" ")));
@@ -82,6 +82,20 @@ pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
     // A job that was cancelled just as it started leaves an empty report.
     let reports = reports.map(|path| lab.read(path.to_str().unwrap())).filter(|report| !report.is_empty());
     reports.map(|report| grant(&report)).collect()
+}
+
+/// Each job's id, state and reason. Without slurmdbd, one scheduler of 23.11 and 24.05 keeps replacing the
+/// other's reason with `InvalidAccount`, so such a job keeps the reason that it had `before`.
+pub fn queue(lab: &Lab, before: &str) -> String {
+    let queue = lab.root().run("squeue --noheader --all --sort=i --format='%A %T %r'").succeeds().stdout;
+    let row = |line: &str| match line.strip_suffix("InvalidAccount") {
+        Some(start) => {
+            let reason = before.lines().find_map(|earlier| earlier.strip_prefix(start));
+            format!("{start}{}\n", reason.unwrap_or("None"))
+        }
+        None => format!("{line}\n"),
+    };
+    queue.lines().map(row).collect()
 }
 
 /// The jobs that wait for resources although nothing runs, or for something that will never be.

@@ -1,7 +1,7 @@
 //! Settings of partitions, GRES and reservations that change what a job gets.
 
 use super::site::{GRES, await_waiting, cluster, data, grant_of, run, submit};
-use crate::support::{Lab, RELEASE};
+use crate::support::{Lab, RELEASE, wait_until};
 
 const NODES: &str = "\
 NodeName=a[1-4] Gres=gpu:a100:4 Features=a100
@@ -69,7 +69,13 @@ fn amounts_per_gpu_that_outlast_an_update_count() {
         update(&lab, job, &accepted.replace('^', if RELEASE < "23.11" { "gres:" } else { "gres/" }))
             .succeeds();
         update(&lab, job, "StartTime=now").succeeds();
-        within(job);
+        // Even without gresgate, these releases never start a job that has kept more CPUs than it asks for.
+        if options.contains("--cpus-per-gpu") && ("24.05".."25.05").contains(&RELEASE) {
+            wait_until("the job to wait", || lab.job_field(job, "Reason").unwrap() == "Resources");
+            lab.root().run(&format!("scancel {job}")).succeeds();
+        } else {
+            within(job);
+        }
 
         // Slurm has not tried a job that was always held.
         let job = submit(&lab, "bob", &format!("--hold {options}")).job_id();

@@ -30,8 +30,12 @@ fn run(name: &str) {
         Lab::builder().nodes(&nodes.join("\n")).conf(file("extra.conf")).file("gres.conf", file("gres.conf"));
     let lab = builder.policy(&project_file(&format!("examples/{name}.toml"))).start();
 
-    let cases =
-        task["cases"].as_array().unwrap().iter().filter(|case| case["since"].as_str() <= Some(RELEASE));
+    let applies = |case: &&Value| {
+        let is_refused =
+            case["refused_by"].as_array().is_some_and(|releases| releases.contains(&RELEASE.into()));
+        case["since"].as_str() <= Some(RELEASE) && !is_refused
+    };
+    let cases = task["cases"].as_array().unwrap().iter().filter(applies);
     let faults: Vec<_> =
         cases.filter_map(|case| Some(format!("{case}\n    {}", check(&lab, case).err()?))).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));

@@ -34,7 +34,8 @@ fn it_counts_the_gpus_and_its_advice_starts_at_once() {
         ("--gres=gpu:h100:1 --mem=900", "--mem=600M"),
     ] {
         let job = waiting(&lab, "alice", options);
-        let why = lab.user("alice").gresgate(&format!("why {job}")).succeeds().says("(Resources)");
+        let why = lab.user("alice").gresgate(&format!("why {job}")).succeeds();
+        assert!(why.stdout.contains("(Resources)") || why.stdout.contains("without slurmdbd"), "{why}");
         why.says(
             "Of the 4 h100 that it can use: 1 idle, 1 used, 2 stranded (2 for lack of CPUs), 0 unavailable",
         )
