@@ -64,7 +64,7 @@ impl Site {
             "--errors-for-leak-kinds=definite",
         ]);
         valgrind.args(["--quiet", "--error-exitcode=9", "--fair-sched=yes", "--log-file=log/valgrind.%p"]);
-        valgrind.env("RUST_BACKTRACE", "0");
+        valgrind.arg(format!("--suppressions={SOURCES}/valgrind.supp")).env("RUST_BACKTRACE", "0");
         valgrind.arg("./mock").arg(library()).args(arguments).current_dir(self.0.path());
         let ran = valgrind.output().expect("this test needs valgrind, which `make test` installs");
 
