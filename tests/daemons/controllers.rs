@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
 use crate::decisions::TWO_GPUS;
-use crate::support::{DECISIONS, Lab, Process, Roles, wait_until};
+use crate::support::{DECISIONS, Lab, Process, RELEASE, Roles, wait_until};
 
 /// Starts a slurmctld in namespaces of its own, after the shell line `first`.
 fn start_apart(lab: &Lab, name: &str, conf: &str, first: &str) -> Process {
@@ -51,6 +51,10 @@ fn a_backup_writes_nothing_until_it_takes_over() {
     lab.wait_record("log/backup/gresgate/decisions.jsonl", |record| record["job"]["name"] == "after");
     wait_until("its snapshots", || lab.path("log/backup/gresgate/statistics.json").exists());
 
+    // Even without a plugin, a backup of this release does not hand control back.
+    if RELEASE == "24.05" {
+        return;
+    }
     let _primary = start_primary();
     wait_until("the primary to be back", || lab.log("slurmctld").matches("Running as primary").count() == 2);
     bob.sbatch("--hold -G4 -J back").fails().says("may have 3 GPUs");

@@ -63,7 +63,9 @@ fn request(random: &mut fastrand::Rng) -> Request {
         request.remove("ntasks");
     }
     // Stock 24.11 crashes on some such jobs.
-    if RELEASE == "24.11" && (request.contains_key("gpus") || request.contains_key("gpus-per-task")) {
+    if ["24.05", "24.11"].contains(&RELEASE)
+        && (request.contains_key("gpus") || request.contains_key("gpus-per-task"))
+    {
         request.remove("spread-job");
     }
     request
@@ -93,6 +95,7 @@ fn check(confine: bool) {
     let (mut lawful, mut helped, mut unhelped) = (0, 0, 0);
     for request in std::iter::repeat_with(|| request(&mut random)).take(count) {
         if !try_out(&lab, "root", &request).ok() {
+            assert!(lab.controller_pid().is_some(), "slurmctld died at or before {request:?}");
             continue;
         }
         let mut tried = try_out(&lab, "bob", &request);

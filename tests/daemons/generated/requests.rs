@@ -127,13 +127,12 @@ pub fn update(random: &mut Rng, so_far: &str) -> String {
     words.unwrap().replace('&', if RELEASE < "23.11" { "gres:" } else { "gres/" })
 }
 
-/// With no plugin at all, slurmctld 24.11.5 crashes as it picks nodes for `-G1 -n6 --cpus-per-gpu=2`, and
-/// for `-N1-3 --use-min-nodes -n1 --gpus-per-task=1 --spread-job` in an exclusive partition.
+/// With no plugin at all, slurmctld 24.11.5 crashes as it picks nodes for `-G1 -n6 --cpus-per-gpu=2`. Like
+/// 24.05, it also does for `-N1-3 --use-min-nodes -n1 --gpus-per-task=1 --spread-job` in an exclusive partition.
 pub fn fatal(words: &str) -> bool {
     let any = |options: &[&str]| options.iter().any(|option| words.contains(option));
     let total = any(&["--gpus=", "--ntasks-per-gpu", "TresPerJob"]);
     let by_task = any(&["--gpus-per-task", "TresPerTask"]);
-    RELEASE == "24.11"
-        && ((total && any(&["--cpus-per-gpu", "CpusPerTres"]))
-            || ((total || by_task) && any(&["--spread-job"])))
+    (RELEASE == "24.11" && total && any(&["--cpus-per-gpu", "CpusPerTres"]))
+        || (["24.05", "24.11"].contains(&RELEASE) && (total || by_task) && any(&["--spread-job"]))
 }

@@ -1,6 +1,7 @@
 //! A small cluster of unlike nodes that runs jobs and tells what each was granted.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use gresgate::gres::Gpus;
 
@@ -65,9 +66,14 @@ pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
     let mut before = String::new();
     loop {
         // Each change in the queue renews the deadline.
+        let since = Instant::now();
         let queue = wait_for("the queue to move", || {
             let queue = queue(lab, &before);
-            let stuck = stuck(&queue);
+            let mut stuck = stuck(&queue);
+            // 24.05 gives no reason to a job that it cannot place.
+            if stuck.is_empty() && since.elapsed() > Duration::from_secs(5) && !queue.contains("RUNNING") {
+                stuck.extend(queue.split(' ').next());
+            }
             if queue == before && !stuck.is_empty() {
                 root.run(&format!("scancel {}", stuck.join(" ")));
             }

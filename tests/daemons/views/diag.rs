@@ -2,7 +2,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 use super::has_row;
-use crate::support::{Lab, wait_for};
+use crate::support::{Lab, wait_for, wait_until};
 
 /// Waits for a report that `wanted` accepts.
 #[track_caller]
@@ -63,9 +63,12 @@ fn diag_answers_while_the_controller_is_stopped_or_dead_and_remembers_a_flood() 
 #[test]
 fn a_queue_past_the_limit_is_not_taken() {
     let lab = Lab::builder().policy("version = 1\n[records]\nqueue_limit = 2\n").start();
-    for arguments in ["", "", "--array=1-50"] {
+    for arguments in ["", "", "--array=1-50 -J the-last"] {
         lab.user("alice").sbatch(&format!("--hold {arguments}")).succeeds();
     }
+    // Some releases lose the jobs of their last moments.
+    let saved = || std::fs::read(lab.path("state/job_state")).unwrap_or_default();
+    wait_until("Slurm to save the jobs", || String::from_utf8_lossy(&saved()).contains("the-last"));
     lab.stop_controller();
     lab.start_controller();
     let report = report(&lab, |report| report["queue_polling"]["state"] != "on");
