@@ -70,7 +70,7 @@ fn amounts_per_gpu_that_outlast_an_update_count() {
             .succeeds();
         update(&lab, job, "StartTime=now").succeeds();
         // Even without gresgate, these releases never start a job that has kept more CPUs than it asks for.
-        if options.contains("--cpus-per-gpu") && ("24.05".."25.11").contains(&RELEASE) {
+        if options.contains("--cpus-per-gpu") && ("24.05".."26.05").contains(&RELEASE) {
             wait_until("the job to be due", || lab.job_field(job, "Reason").unwrap() != "BeginTime");
             await_waiting(&lab, job);
             lab.root().run(&format!("scancel {job}")).succeeds();
