@@ -62,8 +62,10 @@ impl<'a> Nodes<'a> {
         let mut required = NodeSet::default();
         if let Some(list) = &job.required_nodes {
             let named = Some(index.named(list)).filter(|named| named.is_complete)?;
-            // `--contiguous` fills the gaps in a list, with nodes that cannot be told from here.
-            if job.is_contiguous() && named.most > 1 && list.contains(',') {
+            // `--contiguous` fills the gaps in a list, with nodes that cannot be told from here. Where the
+            // job need not take them all, they are taken to be like the listed ones.
+            let may_have_gaps = job.is_contiguous() && named.most > 1 && list.contains(',');
+            if may_have_gaps && !job.picks_from_list {
                 return None;
             }
             // Of a list that is longer than the job can use, Slurm picks some.

@@ -128,6 +128,10 @@ fn share_breaches(story: &Story, grant: &Grant, layout: &Layout) -> Vec<&'static
     }
     // Slurm rounds up to whole cores, and adds any number of CPUs for binding.
     let spare = if story.has("enforce-binding") { grant.cpus } else { grant.nodes * (layout.threads - 1) };
+    // Where the nodes get unlike numbers of GPUs, it may give each the CPUs of the one with most.
+    let most = grant.all_gpus().saturating_sub(grant.nodes - 1).min(4);
+    let is_by_gpu = story.has("--cpus-per-gpu") && story.has("--gpus=");
+    let spare = spare + if is_by_gpu { (grant.nodes * most).saturating_sub(grant.all_gpus()) * 8 } else { 0 };
     let cpus = grant.cpus.saturating_sub(spare).max(1);
     let is_per_cpu = story.has("MinMemoryCPU") || !(story.has("--mem=") || story.has("--mem-per-gpu"));
     let memory = if is_per_cpu { grant.memory * cpus / grant.cpus } else { grant.memory };
