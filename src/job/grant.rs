@@ -59,18 +59,18 @@ impl Grant {
         }
     }
 
-    /// Every node of a GPU job has a GPU. But on a node that has not registered since slurmctld started,
-    /// Slurm may take GPUs of no particular type and show none. Such nodes get what is missing of `job`'s.
+    /// On a node that has not registered since slurmctld started, Slurm may take GPUs of no particular type
+    /// and show none. Such nodes get what is missing of `job`'s. If nothing is, they really have none.
     pub fn add_unshown_gpus(&mut self, job: &Job) {
         let bare = self.total(|node| u64::from(node.gpus.is_empty()));
         if bare == 0 || job.tres_len() == 0 {
             return;
         }
-        let Some(asked) = Asked::of(&self.request_of(job)).ok().filter(|asked| asked.gpus > 0) else {
+        let shown = self.total(NodeGrant::all_gpus);
+        let Some(asked) = Asked::of(&self.request_of(job)).ok().filter(|asked| asked.gpus > shown) else {
             return;
         };
-        let each =
-            (asked.gpus.saturating_sub(self.total(NodeGrant::all_gpus)) / bare).clamp(1, u32::MAX.into());
+        let each = ((asked.gpus - shown) / bare).clamp(1, u32::MAX.into());
         let named = if let [sole] = &asked.types[..] { sole.name.as_deref() } else { None };
         for run in self.runs.iter_mut().filter(|run| run.each.gpus.is_empty()) {
             run.each.gpus.insert(named.unwrap_or(UNTYPED).into(), each);
@@ -137,5 +137,6 @@ mod tests {
         assert_eq!(granted("gres/gpu:2"), [(UNTYPED.into(), 2)].into());
         assert_eq!(granted("gres/gpu:a100:2"), [("a100".into(), 2)].into());
         assert_eq!(granted("gres/shard:2"), ByType::new());
+        assert_eq!(granted("gres/gpu:1"), ByType::new());
     }
 }

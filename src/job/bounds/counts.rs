@@ -134,7 +134,7 @@ impl Estimate<'_, '_> {
     /// Slurm makes do with the sockets that have enough such GPUs, and may serve just those, or all those,
     /// on which the job has a CPU.
     fn socket_bounds(&self, gpu_type: &AskedType, nodes: Bounds) -> Bounds {
-        let Self { job, capacity, .. } = *self;
+        let Self { job, capacity, terms, .. } = *self;
         let stated = u64::from(job.sockets_per_node.unwrap_or(1));
         let Some(capacity) = capacity else { return Bounds::exactly(stated) };
         let name = gpu_type.name.as_deref();
@@ -143,8 +143,10 @@ impl Estimate<'_, '_> {
         let min = stated
             .min(capacity.sockets_with(name, cpus))
             .min(capacity.gpus_of(name).min / gpu_type.per_socket);
-        let several_cpus =
-            cpus > 1 || job.min_cpus.map(u64::from) > Some(nodes.min) || job.cpus_per_gpu > Some(1);
+        let cpus_per_gpu = job.cpus_per_gpu.map(u64::from).or(terms.default_cpus_per_gpu).unwrap_or(0);
+        let several_cpus = terms.cpus_for_memory(job, cpus, 1) > 1
+            || job.min_cpus.map(u64::from) > Some(nodes.min)
+            || cpus_per_gpu.saturating_mul(gpu_type.per_socket) > 1;
         let most = capacity.most_sockets_with(name);
         Bounds { min: min.max(1), max: if several_cpus { most } else { stated.min(most) }.max(min).max(1) }
     }

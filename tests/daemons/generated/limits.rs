@@ -35,6 +35,8 @@ struct Outcome {
     grant: Option<Grant>,
     /// The least number of nodes in the request as it started.
     asked_nodes: u64,
+    /// The GPUs of the node on which it got most.
+    most_gpus: u64,
 }
 
 #[derive(Debug, Default)]
@@ -76,8 +78,10 @@ fn limits_hold_and_lawful_jobs_run() {
             tally.ran_confined += usize::from(confined.grant.is_some());
             for (policy, outcome) in [(Policy::Plain, &plain), (Policy::Confine, &confined)] {
                 let Some(grant) = &outcome.grant else { continue };
-                let (mut broken, shares) =
-                    (grant.gpu_breaches(story.user), share_breaches(story, grant, &layout));
+                let (mut broken, shares) = (
+                    grant.gpu_breaches(story.user),
+                    share_breaches(story, grant, outcome.most_gpus, &layout),
+                );
                 if policy == Policy::Plain && grant.nodes > outcome.asked_nodes {
                     tally.spread_past_a_share += usize::from(!shares.is_empty());
                 } else {
@@ -122,16 +126,19 @@ fn is_lawful(story: &Story, grant: &Grant) -> bool {
 }
 
 /// The limits per GPU that a job exceeds, without what docs/requests.md leaves out of them.
-fn share_breaches(story: &Story, grant: &Grant, layout: &Layout) -> Vec<&'static str> {
+fn share_breaches(story: &Story, grant: &Grant, most_gpus: u64, layout: &Layout) -> Vec<&'static str> {
     if story.to_string().replace("--exclusive=", "").contains("excl") {
         return vec![];
     }
     // Slurm rounds up to whole cores, and adds any number of CPUs for binding.
     let spare = if story.has("enforce-binding") { grant.cpus } else { grant.nodes * (layout.threads - 1) };
-    // Where the nodes get unlike numbers of GPUs, it may give each the CPUs of the one with most.
-    let most = grant.all_gpus().saturating_sub(grant.nodes - 1).min(4);
-    let is_by_gpu = story.has("--cpus-per-gpu") && story.has("--gpus=");
-    let spare = spare + if is_by_gpu { (grant.nodes * most).saturating_sub(grant.all_gpus()) * 8 } else { 0 };
+    // With CPUs by GPU, it may give each node those of the node with most GPUs, or those of both sockets.
+    let is_by_gpu = story.has("--cpus-per-gpu")
+        || story.has("CpusPerTres")
+        || layout.to_string().contains("DefCpuPerGPU");
+    let sockets = if story.has("--gpus-per-socket") { 2 } else { 1 };
+    let counted = if is_by_gpu { grant.nodes * most_gpus * sockets } else { grant.all_gpus() };
+    let spare = spare + (grant.cpus * (counted - grant.all_gpus())).div_ceil(counted.max(1));
     let cpus = grant.cpus.saturating_sub(spare).max(1);
     let is_per_cpu = story.has("MinMemoryCPU") || !(story.has("--mem=") || story.has("--mem-per-gpu"));
     let memory = if is_per_cpu { grant.memory * cpus / grant.cpus } else { grant.memory };
@@ -162,7 +169,11 @@ fn run(lab: &Lab, policy: Policy, stories: &[&Story], mut load: Rng) -> Vec<Outc
     let outcome = |(job, said): (Option<u32>, String)| {
         let start = job.and_then(|job| starts.get(&Some(job.into())));
         let asked_nodes = start.and_then(|start| start["request"]["min_nodes"].as_u64()).unwrap_or(1);
-        Outcome { said, was_queued: job.is_some(), grant: start.map(|start| grant(start)), asked_nodes }
+        let nodes = start.into_iter().flat_map(|start| start["nodes"].as_array().unwrap());
+        let gpus = nodes
+            .filter_map(|alike| Some(alike["gpus"].as_object()?.values().filter_map(Value::as_u64).sum()));
+        let (grant, most_gpus) = (start.map(|start| grant(start)), gpus.max().unwrap_or(0));
+        Outcome { said, was_queued: job.is_some(), grant, asked_nodes, most_gpus }
     };
     sent.into_iter().map(outcome).collect()
 }

@@ -52,6 +52,14 @@ fn whole_nodes_do_not_follow_a_job_into_another_partition() {
 }
 
 #[test]
+fn default_cpus_may_bring_the_gpus_of_a_second_socket() {
+    let lab = start("version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 1");
+    let options = "--gpus-per-socket=1 --sockets-per-node=1";
+    submit(&lab, "bob", &format!("-p fat {options}")).fails().says("could get 2 GPUs");
+    assert_eq!(run(&lab, "bob", &format!("-p gpu {options}")).all_gpus(), 1);
+}
+
+#[test]
 fn amounts_per_gpu_that_outlast_an_update_count() {
     let lab = start(&data("policy.toml"));
     let within = |job| {
