@@ -71,6 +71,9 @@ pub struct Partition {
     /// A job that Slurm has tried here gets whole nodes in its other partitions too.
     #[serde(skip_serializing_if = "Not::not")]
     pub exclusive_lingers: bool,
+    /// A job that gets more nodes than its total of GPUs may get that total on each.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub repeats_gpu_total: bool,
     /// It has nodes that the controller would not describe.
     #[serde(skip_serializing_if = "Not::not")]
     pub has_hidden_nodes: bool,

@@ -70,6 +70,9 @@ impl Estimate<'_, '_> {
                 None => gpu_type.total(asked).div_ceil(by_task),
             }
         };
+        // For `--spread-job`, newer releases add nodes for a total of GPUs without counting the ones they have.
+        let has_total = asked.types.iter().any(|gpu_type| gpu_type.per_job > 0);
+        let for_cpus = if job.spread && has_total && terms.repeats_gpu_total { u64::MAX } else { for_cpus };
         let tasks = job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from);
         let spread = asked.types.iter().map(for_gpus).fold(for_cpus, u64::max).min(tasks);
         // `--contiguous` fills the gaps in a node list.
@@ -124,7 +127,10 @@ impl Estimate<'_, '_> {
         // each node a GPU, even past the total.
         let falls_short = self.asked.types.len() > 1 && nodes.min > 1;
         let min = if falls_short { gpu_type.per_job.min(nodes.min) } else { gpu_type.per_job };
-        let total = Bounds { min, max: gpu_type.per_job.max(nodes.max) };
+        // From two nodes past the total, the newest may give all of it to each.
+        let is_repeated = self.terms.repeats_gpu_total && nodes.max > gpu_type.per_job.saturating_add(1);
+        let each = if is_repeated { gpu_type.per_job } else { 1 };
+        let total = Bounds { min, max: gpu_type.per_job.max(nodes.max.saturating_mul(each)) };
         // Beside GPUs by task, slurmctld replaces a total that does not match.
         if gpu_type.per_task > 0 { gpus.union(total) } else { gpus.at_least(total) }
     }

@@ -11,6 +11,7 @@ pub struct Terms {
     pub default_cpus_per_gpu: Option<u64>,
     pub max_memory_per_cpu: Option<u64>,
     pub exclusive: bool,
+    pub repeats_gpu_total: bool,
     pub min_nodes: u32,
     pub max_nodes: Option<u32>,
 }
@@ -36,6 +37,7 @@ impl Terms {
             default_cpus_per_gpu: partition.default_cpus_per_gpu,
             max_memory_per_cpu: partition.max_memory_per_cpu,
             exclusive: partition.exclusive,
+            repeats_gpu_total: partition.repeats_gpu_total,
             min_nodes: partition.min_nodes,
             max_nodes: partition.max_nodes,
         }

@@ -127,6 +127,7 @@ fn partition(info: &PartitionInfo, config: &Config) -> Partition {
         },
         exclusive: info.exclusive || config.select == Select::Linear,
         exclusive_lingers: info.exclusive && release::SHARING_LINGERS,
+        repeats_gpu_total: release::REPEATS_GPU_TOTAL,
         max_nodes: info.max_nodes,
         is_closed: info.is_closed,
         has_hidden_nodes: false,

@@ -56,6 +56,8 @@ pub const UPDATES_KEEP_OTHER_TYPES: bool = !since(23, 2);
 pub const ANY_UPDATE_RECOUNTS_TASKS: bool = since(23, 2) && !since(25, 11);
 /// Without slurmdbd, the main scheduler gives every job that it tries the reason `InvalidAccount`.
 pub const BLAMES_THE_ACCOUNT: bool = since(23, 11) && !since(24, 11);
+/// A job that gets two nodes more than its total of GPUs may get that total on each node.
+pub const REPEATS_GPU_TOTAL: bool = since(24, 5);
 /// slurmctld crashes on `--spread-job` beside GRES for the job or for each task.
 pub const SPREAD_WITH_TOTAL_CRASHES: bool = since(24, 5) && !since(25, 5);
 /// MIG slices are numbered by their place in the card. Later releases sort them by device file.
