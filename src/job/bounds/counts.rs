@@ -113,7 +113,16 @@ impl Estimate<'_, '_> {
         }
     }
 
+    /// How many times the GPUs of a task Slurm may give to each.
+    pub(super) fn task_multiple(&self, gpu_type: &AskedType) -> u64 {
+        let Self { job, terms, .. } = *self;
+        let is_misled = terms.takes_cpus_for_tasks && gpu_type.name.is_some() && job.tasks_per_node.is_none();
+        let cpus = job.cpus_per_gpu.filter(|_| is_misled).map_or(0, u64::from);
+        cpus.saturating_mul(gpu_type.per_task).max(1)
+    }
+
     pub(super) fn type_bounds(&self, gpu_type: &AskedType, nodes: Bounds, tasks: Bounds) -> Bounds {
+        let tasks = Bounds { max: tasks.max.saturating_mul(self.task_multiple(gpu_type)), ..tasks };
         let gpus = nodes.scaled(gpu_type.per_node).at_least(tasks.scaled(gpu_type.per_task));
         if gpu_type.per_socket > 0 {
             let by_socket = nodes.times(self.socket_bounds(gpu_type, nodes)).scaled(gpu_type.per_socket);

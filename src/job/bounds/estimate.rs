@@ -177,10 +177,13 @@ impl Estimate<'_, '_> {
     fn cpu_bounds(&self, demand: &Demand, tasks: Bounds) -> Bounds {
         let (job, nodes) = (self.job, demand.nodes);
         let sharers = if job.overcommit { nodes } else { tasks };
+        // GPUs that Slurm adds by mistake bring no CPUs.
+        let is_multiplied = self.asked.types.iter().any(|gpu_type| self.task_multiple(gpu_type) > 1);
+        let gpus = demand.gpus.capped(if is_multiplied { self.asked.gpus } else { u64::MAX });
         let cpus = sharers
             .scaled(job.cpus_per_task.unwrap_or(1).into())
             .at_least(nodes.scaled(job.cpus_per_node.unwrap_or(1).into()))
-            .at_least(demand.gpus.scaled(self.cpus_per_gpu().unwrap_or(0)))
+            .at_least(gpus.scaled(self.cpus_per_gpu().unwrap_or(0)))
             .at_least(Bounds::exactly(job.min_cpus.unwrap_or(0).into()));
         let cpus = Bounds { max: self.terms.cpus_for_memory(job, cpus.max, nodes.max), ..cpus };
         match (self.capacity, self.largest) {

@@ -12,6 +12,7 @@ pub struct Terms {
     pub max_memory_per_cpu: Option<u64>,
     pub exclusive: bool,
     pub repeats_gpu_total: bool,
+    pub takes_cpus_for_tasks: bool,
     pub min_nodes: u32,
     pub max_nodes: Option<u32>,
 }
@@ -38,6 +39,7 @@ impl Terms {
             max_memory_per_cpu: partition.max_memory_per_cpu,
             exclusive: partition.exclusive,
             repeats_gpu_total: partition.repeats_gpu_total,
+            takes_cpus_for_tasks: partition.takes_cpus_for_tasks,
             min_nodes: partition.min_nodes,
             max_nodes: partition.max_nodes,
         }

@@ -128,6 +128,7 @@ fn partition(info: &PartitionInfo, config: &Config) -> Partition {
         exclusive: info.exclusive || config.select == Select::Linear,
         exclusive_lingers: info.exclusive && release::SHARING_LINGERS,
         repeats_gpu_total: release::REPEATS_GPU_TOTAL,
+        takes_cpus_for_tasks: release::TAKES_CPUS_FOR_TASKS,
         max_nodes: info.max_nodes,
         is_closed: info.is_closed,
         has_hidden_nodes: false,

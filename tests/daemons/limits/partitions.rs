@@ -76,6 +76,26 @@ fn a_total_of_gpus_holds_on_more_nodes_than_gpus() {
 }
 
 #[test]
+fn cpus_per_gpu_do_not_multiply_the_gpus_of_a_task() {
+    let lab = start(
+        "version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 2\n[[rule]]\nuse = 'max-per-gpu'\ncpus = 4",
+    );
+    let sent = submit(&lab, "bob", "--gpus-per-task=a100:1 -n1 --cpus-per-gpu=4");
+    if RELEASE < "24.11" {
+        sent.fails().says("could get 4 GPUs");
+    } else {
+        assert_eq!(grant_of(&lab, sent.job_id()).all_gpus(), 1);
+    }
+    for options in [
+        "--gpus-per-task=1 --cpus-per-gpu=4",
+        "--gpus-per-task=a100:1 --cpus-per-gpu=2",
+        "--gpus-per-task=a100:1 -c4",
+    ] {
+        assert!(run(&lab, "bob", &format!("-n1 {options}")).all_gpus() <= 2, "{options}");
+    }
+}
+
+#[test]
 fn amounts_per_gpu_that_outlast_an_update_count() {
     let lab = start(&data("policy.toml"));
     let within = |job| {
