@@ -64,6 +64,8 @@ impl Site {
             "--errors-for-leak-kinds=definite",
         ]);
         valgrind.args(["--quiet", "--error-exitcode=9", "--fair-sched=yes", "--log-file=log/valgrind.%p"]);
+        // valgrind turns vfork into fork, and such a child could wait for ever for a lock in this cleanup.
+        valgrind.args(["--run-libc-freeres=no", "--run-cxx-freeres=no"]);
         valgrind.arg(format!("--suppressions={SOURCES}/valgrind.supp")).env("RUST_BACKTRACE", "0");
         valgrind.arg("./mock").arg(library()).args(arguments).current_dir(self.0.path());
         let ran = valgrind.output().expect("this test needs valgrind, which `make test` installs");
