@@ -64,11 +64,8 @@ fn compile() {
     let _ = fs::remove_dir_all(built(""));
     fs::create_dir_all(built("include")).unwrap();
     symlink(include.join("slurm"), built("include/slurm")).unwrap();
-    let libslurm = glob::glob(&include.join("../lib*/**/libslurm.so").to_string_lossy())
-        .unwrap()
-        .flatten()
-        .next()
-        .unwrap();
+    let found = |pattern| glob::glob(&include.join(pattern).to_string_lossy()).unwrap().flatten().next();
+    let libslurm = found("../lib*/libslurm.so").or_else(|| found("../lib*/*/libslurm.so")).unwrap();
     for (source, output, arguments) in [
         ("stopwatch.c", "job_submit_stopwatch.so", vec!["-shared", "-ldl"]),
         ("load.c", "load", vec!["-pthread", libslurm.to_str().unwrap(), "-Wl,--allow-shlib-undefined"]),
