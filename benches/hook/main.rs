@@ -110,6 +110,8 @@ fn start(lab: &Lab, contender: Contender) {
         Contender::Gresgate => symlink(find("job_submit_gresgate.so").unwrap(), link).unwrap(),
     }
     lab.start_controller();
+    // In the second of a change to the partitions, such as a start, the hook reads them for every job.
+    std::thread::sleep(std::time::Duration::from_secs(2));
 }
 
 fn load(lab: &Lab, user: &str, arguments: &str) -> String {
