@@ -54,7 +54,7 @@ fn read<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 
 /// Publishing on a node keeps all else that its `extra` holds.
 fn check_extra(extra: &str) {
-    let ours = Published::from_extra(extra).unwrap_or_else(|| Published::new(&Default::default()));
+    let ours = Published::from_extra(extra).unwrap_or_else(|| Published::new(&Default::default(), false));
     let Some(merged) = ours.merge_into(extra) else { return };
     assert_eq!(Published::from_extra(&merged).as_ref(), Some(&ours));
     if let Ok(Value::Object(before)) = serde_json::from_str(extra) {
