@@ -135,3 +135,18 @@ fn retained_are_noted_and_read_again() {
     let twice = swap(once, "'tres_per_node':'gres/gpu:a100:1'");
     assert_eq!(twice.tres_per_node, Some("gres/gpu:a100:1,gres/kept:1xh100:0".into()));
 }
+
+#[test]
+fn gpus_that_slurm_adds_by_mistake_leave_the_cpus_as_they_were() {
+    let job = job("'tres_per_task':'gres/gpu:a100=1','cpus_per_gpu':2,'min_nodes':1,'max_nodes':3");
+    let most = |takes_cpus_for_tasks: bool| {
+        let cluster = serde_json::json!({
+            "partitions": [{"name": "p", "is_default": true, "shapes": [0], "takes_cpus_for_tasks": takes_cpus_for_tasks}],
+            "shapes": [{"nodes": "n[1-3]", "count": 3, "cpus": 16, "gpus": [{"model": "a100", "count": 4}]}],
+        });
+        let cluster = serde_json::from_value(cluster).unwrap();
+        let demand = super::Demand::anywhere(&job, &Asked::of(&job).unwrap(), Some(&cluster));
+        [demand.gpus.max, demand.cpus.max]
+    };
+    assert_eq!([most(false), most(true)], [[3, 6], [6, 6]]);
+}

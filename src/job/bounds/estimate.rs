@@ -179,7 +179,8 @@ impl Estimate<'_, '_> {
         let sharers = if job.overcommit { nodes } else { tasks };
         // GPUs that Slurm adds by mistake bring no CPUs.
         let is_multiplied = self.asked.types.iter().any(|gpu_type| self.task_multiple(gpu_type) > 1);
-        let gpus = demand.gpus.capped(if is_multiplied { self.asked.gpus } else { u64::MAX });
+        let as_meant = Self { terms: Terms { takes_cpus_for_tasks: false, ..self.terms }, ..*self };
+        let gpus = if is_multiplied { as_meant.demand(nodes).gpus } else { demand.gpus };
         let cpus = sharers
             .scaled(job.cpus_per_task.unwrap_or(1).into())
             .at_least(nodes.scaled(job.cpus_per_node.unwrap_or(1).into()))
