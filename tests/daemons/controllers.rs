@@ -51,7 +51,7 @@ fn a_backup_writes_nothing_until_it_takes_over() {
     lab.wait_record("log/backup/gresgate/decisions.jsonl", |record| record["job"]["name"] == "after");
     wait_until("its snapshots", || lab.path("log/backup/gresgate/statistics.json").exists());
 
-    // Even without a plugin, a backup of this release does not hand control back.
+    // A backup of this release does not hand control back: it signals a thread that blocks the signal.
     if RELEASE == "24.05" {
         return;
     }

@@ -62,7 +62,7 @@ fn request(random: &mut fastrand::Rng) -> Request {
     if request.contains_key("ntasks-per-gpu") {
         request.remove("ntasks");
     }
-    // Stock 24.11 crashes on some such jobs.
+    // Slurm's own code crashes on some such jobs.
     if ["24.05", "24.11"].contains(&RELEASE)
         && (request.contains_key("gpus") || request.contains_key("gpus-per-task"))
     {
