@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 void fail(const char *format, ...)
 {
@@ -134,6 +135,15 @@ static void configure(void)
 /* The plugin. */
 
 static void *library;
+
+/*
+ * Only the mock's own processes come here, as the library's children leave by _exit. Those lack their
+ * parent's other threads, so whatever these held would seem lost. Their bad accesses still count.
+ */
+__attribute__((destructor)) static void look_for_leaks(void)
+{
+	VALGRIND_CLO_CHANGE("--leak-check=full");
+}
 
 void load(const char *path)
 {

@@ -1,11 +1,9 @@
 /* node LIBRARY: stands in for slurmd, and drives the SPANK hooks. The test reads the records by job id. */
 #include "mock.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <valgrind/valgrind.h>
 
 typedef int spank_hook(spank_t, int, char **);
 
@@ -17,12 +15,6 @@ static void settle(void)
 {
 	while (threads_running() > 1)
 		usleep(10000);
-}
-
-/* A child of the library's loses what its parent's other threads held. Bad accesses still count. */
-static void ignore_leaks(void)
-{
-	VALGRIND_CLO_CHANGE("--leak-check=no");
 }
 
 static void start_slurmd(void)
@@ -39,7 +31,6 @@ static pid_t launch(const char *name, uint32_t job, const char *gpus, const char
 	pid_t child = fork();
 	if (child)
 		return child;
-	VALGRIND_CLO_CHANGE("--leak-check=full");
 	context = S_CTX_JOB_SCRIPT;
 	forget_log();
 	setenv("SLURMD_NODENAME", "n2", 1);
@@ -137,7 +128,6 @@ static void prep_does_nothing(void)
 int main(int count, char **words)
 {
 	controller = mmap(NULL, sizeof(*controller), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pthread_atfork(NULL, NULL, ignore_leaks);
 	load(words[1]);
 	prep_does_nothing();
 	healthy_node();

@@ -57,16 +57,13 @@ impl Site {
     fn run(&self, sources: &[&str], arguments: &[&str]) -> String {
         self.build(sources);
         let mut valgrind = Command::new("valgrind");
-        // A daemon's threads never end, and what they hold at the exit counts as possibly lost.
-        valgrind.args([
-            "--leak-check=full",
-            "--show-leak-kinds=definite",
-            "--errors-for-leak-kinds=definite",
-        ]);
+        // The mock turns the leak check on as it exits. A daemon's threads never end, and what they hold
+        // then counts as possibly lost.
+        valgrind.args(["--leak-check=no", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
         valgrind.args(["--quiet", "--error-exitcode=9", "--fair-sched=yes", "--log-file=log/valgrind.%p"]);
         // valgrind turns vfork into fork, and such a child could wait for ever for a lock in this cleanup.
         valgrind.args(["--run-libc-freeres=no", "--run-cxx-freeres=no"]);
-        valgrind.arg(format!("--suppressions={SOURCES}/valgrind.supp")).env("RUST_BACKTRACE", "0");
+        valgrind.env("RUST_BACKTRACE", "0");
         valgrind.arg("./mock").arg(library()).args(arguments).current_dir(self.0.path());
         let ran = valgrind.output().expect("this test needs valgrind, which `make test` installs");
 
