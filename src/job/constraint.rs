@@ -20,12 +20,18 @@ type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;
 /// Counts (`[a*2&b*1]`) let the job's other nodes be of any kind. A feature that no known node has may
 /// be a new one. And where parentheses meet brackets, releases differ.
 pub fn admitted(constraint: &str, index: &Index) -> Option<NodeSet> {
-    if constraint.len() > LONGEST || (constraint.contains('(') && constraint.contains('[')) {
+    if constraint.contains('(') && constraint.contains('[') { None } else { meant(constraint, index) }
+}
+
+/// The nodes that a constraint without counts is meant to admit, though Slurm may give the job others too.
+pub fn meant(constraint: &str, index: &Index) -> Option<NodeSet> {
+    if constraint.len() > LONGEST {
         return None;
     }
     let feature = || is_not("&,|()[]*").map_opt(|name| Some(index.feature(name)?.into_owned()));
-    let group = |open, close| delimited(char(open), move |rest| joined(rest, feature()), char(close));
-    let terms = |rest| joined(rest, alt((group('(', ')'), group('[', ']'), feature())));
+    let term = || alt((delimited(char('('), |rest| joined(rest, feature()), char(')')), feature()));
+    let brackets = || delimited(char('['), |rest| joined(rest, term()), char(']'));
+    let terms = |rest| joined(rest, alt((brackets(), term())));
     // Slurm passes over an operator at the end.
     Some(all_consuming(terminated(terms, opt(one_of("&,|")))).parse(constraint).ok()?.1)
 }
@@ -112,5 +118,6 @@ mod tests {
         ] {
             constraints.iter().for_each(|text| assert_eq!(nodes(text).as_deref(), expected, "{text}"));
         }
+        assert_eq!(cluster.index().fold(&meant("[(a100&ib)|v100]", cluster.index()).unwrap()), "a,v");
     }
 }

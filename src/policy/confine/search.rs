@@ -22,6 +22,8 @@ pub struct Narrowed {
 pub struct Search<'a, 't> {
     trials: &'t Trials<'a>,
     job: &'t Job,
+    /// What the user asked for, which differs from `job` if that is already kept to its preference.
+    typed: &'t Job,
     asked: Asked,
     nodes: Nodes<'a>,
     /// The partitions in which the job can start as it is.
@@ -49,10 +51,26 @@ impl<'a, 't> Search<'a, 't> {
         let starts = |partition: &&Partition| Fit::of(job, &asked, &nodes, partition).is_some();
         let places: Vec<_> = named.iter().copied().filter(starts).collect();
         let has_other_places = named.len() > places.len();
-        Self { trials, job, asked, nodes, places, has_other_places, furthest: 0 }
+        Self { trials, job, typed: job, asked, nodes, places, has_other_places, furthest: 0 }
     }
 
     pub fn best(&mut self) -> Option<Narrowed> {
+        self.under_constraint().or_else(|| self.under_preference())
+    }
+
+    /// Slurm tries a job's `--prefer` in place of its constraint. So that may be lawful where this is not.
+    fn under_preference(&self) -> Option<Narrowed> {
+        let (mut job, preferred) =
+            (self.job.clone(), self.job.constraint.as_ref().and(self.job.prefer.clone())?);
+        let changed = job.put(Field::Constraint, |job| &mut job.constraint, Some(preferred))
+            | job.put(Field::Prefer, |job| &mut job.prefer, None);
+        let found = Search { typed: self.job, ..Search::new(self.trials, &job) }.under_constraint()?;
+        let and = if found.limits.is_empty() { "" } else { " and " };
+        let limits = format!("the nodes that it prefers{and}{}", found.limits);
+        Some(Narrowed { job: found.job, changed: changed | found.changed, limits })
+    }
+
+    fn under_constraint(&mut self) -> Option<Narrowed> {
         // Slurm itself must refuse a partition that it does not have.
         let is_known = |name| self.trials.cluster.partition(name).is_some();
         if self.places.is_empty() || !self.job.partition_names().all(is_known) {
@@ -289,7 +307,7 @@ impl<'a, 't> Search<'a, 't> {
         }
         // Narrowing may change where the job can land, but not excuse what it asks for: a rule that wants a
         // type to be named is not met by naming one for the user.
-        let as_typed = Job { partitions: job.partitions.clone(), ..self.job.clone() };
+        let as_typed = Job { partitions: job.partitions.clone(), ..self.typed.clone() };
         let asked = Asked::of(&job).unwrap_or_default();
         Ok(first(trials.refusing(&as_typed, &Counts::placed_as(job, asked), |rule| rule.confines, 1)?))
     }

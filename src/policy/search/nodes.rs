@@ -59,6 +59,8 @@ impl<'a> Nodes<'a> {
     pub fn choice(&self, job: &Job, asked: &Asked, partition: &Partition) -> Option<Vec<(u64, u64)>> {
         let index = self.cluster.index();
         let mut usable = Placement::new(job, asked, self.cluster).nodes(partition);
+        let meant = job.constraint.as_deref().and_then(|wanted| constraint::meant(wanted, index));
+        meant.iter().for_each(|meant| usable &= meant);
         let mut required = NodeSet::default();
         if let Some(list) = &job.required_nodes {
             let named = Some(index.named(list)).filter(|named| named.is_complete)?;
@@ -77,7 +79,9 @@ impl<'a> Nodes<'a> {
                 return None;
             }
         }
-        if job.constraint.as_ref().is_some_and(|wanted| !has_features(wanted, &usable, index)) {
+        if meant.is_none()
+            && job.constraint.as_ref().is_some_and(|wanted| !has_features(wanted, &usable, index))
+        {
             return None;
         }
         let counts = |kind: &Kind| (common(&kind.nodes, &usable), common(&kind.nodes, &required));
@@ -137,6 +141,5 @@ fn has_features(wanted: &str, nodes: &NodeSet, index: &Index) -> bool {
         let count = constraint::counts(term).next().unwrap_or(1);
         index.feature(name).is_none_or(|with| common(&with, nodes) >= count)
     };
-    constraint::admitted(wanted, index).is_some()
-        || wanted.split(['&', ',', '|', '(', ')', '[', ']']).all(has)
+    wanted.split(['&', ',', '|', '(', ')', '[', ']']).all(has)
 }

@@ -4,7 +4,7 @@ use super::site::{OWN_RULES, PRESETS, cancel, cluster, grant_of, run, submit};
 use crate::support::{DECISIONS, Lab, RELEASE};
 
 /// Stock Slurm could place each of these beyond a limit.
-const EVERYDAY: [&str; 21] = [
+const EVERYDAY: [&str; 23] = [
     "--gres=gpu:1",
     "--gpus=1 -c4 --mem=16G",
     "--gres=gpu:2 -n4",
@@ -20,6 +20,8 @@ const EVERYDAY: [&str; 21] = [
     "--gpus=4 -c32",
     "--exclusive",
     "--gpus=1 -C ib --prefer=h100",
+    "--gpus=1 -C h100 --prefer=a100",
+    "--gres=gpu:2 -n4 -C h100 --prefer=ib",
     "--gpus=1 -x a[1-3]",
     "--gres=gpu:1 -N2 -w a2",
     "-p mixed --gpus=2",
@@ -29,9 +31,10 @@ const EVERYDAY: [&str; 21] = [
 ];
 
 /// Each of these asks outright for something forbidden.
-const FORBIDDEN: [&str; 13] = [
+const FORBIDDEN: [&str; 14] = [
     "--gpus=h100:1",
     "--gpus=1 -C h100",
+    "--gpus=1 -C h100 --prefer=h100,ib",
     "--gpus=1 -w h1",
     "--gres=gpu:1 -w a1,h1",
     "--gres=gpu:1 -N2 -C [a100*1&h100*1]",
@@ -118,6 +121,7 @@ fn it_takes_least_away_and_says_so() {
     submit(&lab, "alice", "-H --gres=gpu:2 -n4").says("confined to at most 2 nodes (rule max-gpus)");
     assert_eq!(submit(&lab, "bob", "-H --gres=gpu:a100:1 -c8").succeeds().stderr, "");
     submit(&lab, "alice", "--gres=gpu:4 -n4 -C [a100*1&h100*1]").fails().says("rule max-gpus");
+    submit(&lab, "bob", "-H --gpus=1 -C h100 --prefer=a100").says("confined to the nodes that it prefers (");
     // A range still takes as many nodes as it may.
     assert_eq!(run(&lab, "bob", "--gres=gpu:2 -N1-4").lawful("").gpus, 4);
     assert_eq!(run(&lab, "bob", "--gres=gpu:2 -n4 --spread-job").lawful("").gpus, 4);
@@ -125,6 +129,7 @@ fn it_takes_least_away_and_says_so() {
     assert_eq!(run(&lab, "bob", "--gpus=4 -n4 --spread-job").lawful("").gpus, 4);
     assert_eq!(run(&lab, "bob", "--gpus=4 -n4 --spread-job --mem=128G").lawful("").gpus, 4);
     if RELEASE >= "23.02" {
+        assert_eq!(run(&lab, "bob", "--gres=gpu:a100:2 -n3 -C '[(a100&ib)|h100]'").lawful("").gpus, 2);
         assert_eq!(run(&lab, "bob", "--gres=gpu:1 -N1,3,6").lawful("").gpus, 3);
         assert_eq!(run(&lab, "bob", "--gres=gpu:1 -N1 -w h1,a3").lawful("").nodes, ["a3"]);
     }
@@ -147,6 +152,8 @@ fn an_update_cannot_undo_it() {
         ("--gres=gpu:a100:4", "NumTasks=4", true),
         ("-p fat,gpu --gres=gpu:1", "Partition=fat,gpu", true),
         ("--gres=gpu:2 -n4", "TimeLimit=5", true),
+        ("--gpus=1 -C h100 --prefer=a100", "Features=h100", false),
+        ("--gpus=1 -C h100 --prefer=a100", "Features=h100 Prefer=a100", true),
     ] {
         let job = submit(&lab, "bob", &format!("-H {options}")).job_id();
         let updated = lab.user("bob").run(&format!("scontrol update JobId={job} {update}"));

@@ -32,6 +32,8 @@ struct Outcome {
     /// What the clients said.
     said: String,
     was_queued: bool,
+    /// It was cancelled while it waited, though Slurm had not given up on it.
+    may_have_started: bool,
     grant: Option<Grant>,
     /// The least number of nodes in the request as it started.
     asked_nodes: u64,
@@ -47,75 +49,84 @@ struct Tally {
     ran_confined: usize,
     /// Without `confine`, amounts per node took these past a limit per GPU as they spread.
     spread_past_a_share: usize,
+    /// With it, these passed such a limit by CPUs that they had not asked for.
+    given_more_cpus: usize,
     lawful_in_stock: usize,
+    breaches: usize,
+    missed: usize,
 }
 
 #[test]
 fn limits_hold_and_lawful_jobs_run() {
     let (mut random, mut left) = (random(), setting("GRESGATE_JOBS", PER_CLUSTER));
-    let (mut tally, mut breaches, mut missed) = (Tally::default(), Vec::new(), Vec::new());
+    let mut tally = Tally::default();
     while left > 0 {
         let (layout, count) = (layouts::make_up(&mut random), left.min(PER_CLUSTER));
         let stories: Vec<_> = (0..count).map(|_| Story::make_up(&mut random)).collect();
         left -= count;
-        let (lab, stories) = (layout.start(), Vec::from_iter(&stories));
-        let load = random.fork();
-        let [plain, confined] =
-            [Policy::Plain, Policy::Confine].map(|policy| run(&lab, policy, &stories, load.clone()));
-        // The plain policy rewrites nothing, so what ran under it has run as in stock Slurm.
-        let refused: Vec<_> = stories
-            .iter()
-            .zip(&plain)
-            .filter(|(_, plain)| plain.grant.is_none())
-            .map(|(story, _)| *story)
-            .collect();
-        let mut stock = run(&lab, Policy::Stock, &refused, load).into_iter();
-        let known = (breaches.len(), missed.len());
-        for ((story, plain), confined) in stories.into_iter().zip(plain).zip(confined) {
-            tally.requests += 1;
-            tally.with_updates += usize::from(!story.updates.is_empty());
-            tally.ran_plain += usize::from(plain.grant.is_some());
-            tally.ran_confined += usize::from(confined.grant.is_some());
-            for (policy, outcome) in [(Policy::Plain, &plain), (Policy::Confine, &confined)] {
-                let Some(grant) = &outcome.grant else { continue };
-                let (mut broken, shares) = (
-                    grant.gpu_breaches(story.user),
-                    share_breaches(story, grant, outcome.most_gpus, &layout),
-                );
-                if policy == Policy::Plain && grant.nodes > outcome.asked_nodes {
-                    tally.spread_past_a_share += usize::from(!shares.is_empty());
-                } else {
-                    broken.extend(shares);
-                }
-                if !broken.is_empty() {
-                    breaches.push(format!(
-                        "BREACH {policy:?} {broken:?}: {story}\n  {grant:?}\n  {}",
-                        outcome.said
-                    ));
-                }
-            }
-            let unjudged = if plain.grant.is_some() { plain } else { stock.next().unwrap() };
-            // Of a job that was updated, stock Slurm has not shown whether the first request was lawful.
-            let counts = story.updates.is_empty() || confined.was_queued;
-            if let Some(grant) = unjudged.grant.filter(|grant| counts && is_lawful(story, grant)) {
-                tally.lawful_in_stock += 1;
-                if confined.grant.is_none() {
-                    missed.push(format!("MISSED {story}\n  {grant:?}\n  {}", confined.said));
-                }
-            }
-        }
-        let news: Vec<_> = breaches[known.0..].iter().chain(&missed[known.1..]).cloned().collect();
-        if !news.is_empty() {
-            println!("{layout}\n{}", news.join("\n"));
-        }
-        println!("{tally:?}, {} breaches, {} missed", breaches.len(), missed.len());
+        println!("{layout}");
+        try_cluster(&layout, &Vec::from_iter(&stories), random.fork(), &mut tally);
+        println!("{tally:?}");
     }
-    assert!(breaches.is_empty());
-    assert!(missed.len() * 50 <= tally.lawful_in_stock, "fewer than 98% of the lawful requests ran");
+    assert_eq!(tally.breaches, 0);
+    assert!(tally.missed * 50 <= tally.lawful_in_stock, "fewer than 98% of the lawful requests ran");
     assert!(
         tally.ran_plain * 6 > tally.requests && tally.lawful_in_stock > tally.ran_plain,
         "too few jobs ran"
     );
+}
+
+fn try_cluster(layout: &Layout, stories: &[&Story], load: Rng, tally: &mut Tally) {
+    let lab = layout.start();
+    let [plain, confined] =
+        [Policy::Plain, Policy::Confine].map(|policy| run(&lab, policy, stories, Some(load.clone())));
+    // The plain policy rewrites nothing, so what ran under it has run as in stock Slurm.
+    let refused = stories.iter().zip(&plain).filter(|(_, plain)| plain.grant.is_none());
+    let refused = Vec::from_iter(refused.map(|(story, _)| *story));
+    let mut stock = run(&lab, Policy::Stock, &refused, Some(load)).into_iter();
+    for ((&story, plain), mut confined) in stories.iter().zip(plain).zip(confined) {
+        // Of a job that was updated, stock Slurm has not shown whether the first request was lawful.
+        let counts = story.updates.is_empty() || confined.was_queued;
+        let unjudged = plain.grant.clone().or_else(|| stock.next().unwrap().grant);
+        let lawful = unjudged.filter(|grant| counts && is_lawful(story, grant));
+        if lawful.is_some() && confined.may_have_started {
+            confined = run(&lab, Policy::Confine, &[story], None).remove(0);
+        }
+        tally.requests += 1;
+        tally.with_updates += usize::from(!story.updates.is_empty());
+        tally.ran_plain += usize::from(plain.grant.is_some());
+        tally.ran_confined += usize::from(confined.grant.is_some());
+        tally.lawful_in_stock += usize::from(lawful.is_some());
+        tally.check(Policy::Plain, story, &plain, layout);
+        tally.check(Policy::Confine, story, &confined, layout);
+        if let Some(grant) = lawful.filter(|_| confined.grant.is_none()) {
+            tally.missed += 1;
+            println!("MISSED {story}\n  {grant:?}\n  {}", confined.said);
+        }
+    }
+}
+
+impl Tally {
+    fn check(&mut self, policy: Policy, story: &Story, outcome: &Outcome, layout: &Layout) {
+        let Some(grant) = &outcome.grant else { return };
+        let is_shared = !story.to_string().replace("--exclusive=", "").contains("excl");
+        let mut broken = grant.gpu_breaches(story.user);
+        if is_shared && !grant.share_breaches().is_empty() {
+            let shares = without_slurms_cpus(story, grant, outcome.most_gpus, layout).share_breaches();
+            if policy == Policy::Plain && grant.nodes > outcome.asked_nodes {
+                self.spread_past_a_share += 1;
+            } else if !shares.is_empty() {
+                broken.extend(shares);
+            } else if policy == Policy::Confine {
+                self.given_more_cpus += 1;
+                println!("MORE CPUS {story}\n  {grant:?}");
+            }
+        }
+        if !broken.is_empty() {
+            self.breaches += 1;
+            println!("BREACH {policy:?} {broken:?}: {story}\n  {grant:?}\n  {}", outcome.said);
+        }
+    }
 }
 
 fn is_lawful(story: &Story, grant: &Grant) -> bool {
@@ -125,11 +136,8 @@ fn is_lawful(story: &Story, grant: &Grant) -> bool {
     !was_cut_short && is_fair && grant.gpu_breaches(story.user).is_empty()
 }
 
-/// The limits per GPU that a job exceeds, without what docs/requests.md leaves out of them.
-fn share_breaches(story: &Story, grant: &Grant, most_gpus: u64, layout: &Layout) -> Vec<&'static str> {
-    if story.to_string().replace("--exclusive=", "").contains("excl") {
-        return vec![];
-    }
+/// A grant without the CPUs that Slurm adds of its own accord, as docs/requests.md lists them.
+fn without_slurms_cpus(story: &Story, grant: &Grant, most_gpus: u64, layout: &Layout) -> Grant {
     // Slurm rounds up to whole cores, and adds any number of CPUs for binding.
     let spare = if story.has("enforce-binding") { grant.cpus } else { grant.nodes * (layout.threads - 1) };
     // With CPUs by GPU, it may give each node those of the node with most GPUs, or those of both sockets.
@@ -142,21 +150,23 @@ fn share_breaches(story: &Story, grant: &Grant, most_gpus: u64, layout: &Layout)
     let cpus = grant.cpus.saturating_sub(spare).max(1);
     let is_per_cpu = story.has("MinMemoryCPU") || !(story.has("--mem=") || story.has("--mem-per-gpu"));
     let memory = if is_per_cpu { grant.memory * cpus / grant.cpus } else { grant.memory };
-    Grant { cpus, memory, ..grant.clone() }.share_breaches()
+    Grant { cpus, memory, ..grant.clone() }
 }
 
-fn run(lab: &Lab, policy: Policy, stories: &[&Story], mut load: Rng) -> Vec<Outcome> {
+/// Without a `load`, the cluster is idle throughout.
+fn run(lab: &Lab, policy: Policy, stories: &[&Story], mut load: Option<Rng>) -> Vec<Outcome> {
     put_in_force(lab, policy);
-    let mut sent = Vec::new();
+    let (mut sent, mut cancelled) = (Vec::new(), HashMap::new());
     for (number, round) in stories.chunks(ROUND).enumerate() {
         // In one round of five each job has the cluster to itself. In the others, jobs of root's take
         // parts of the nodes for as long as anything else can start.
-        let is_idle = number % 5 == 1;
-        let blockers = if is_idle { vec![] } else { layouts::occupy(lab, &mut load) };
+        let load = load.as_mut().filter(|_| number % 5 != 1);
+        let is_idle = load.is_none();
+        let blockers = load.map(|load| layouts::occupy(lab, load)).unwrap_or_default();
         sent.extend(
             round.iter().map(|story| story.send(lab, if is_idle { "--dependency=singleton" } else { "" })),
         );
-        drain(lab, blockers);
+        cancelled.extend(drain(lab, blockers));
     }
     let last = lab.root().sbatch("--partition=cpu --output=/dev/null").job_id();
     lab.wait_record(ALLOCATIONS, |record| record["job_id"] == last);
@@ -173,7 +183,10 @@ fn run(lab: &Lab, policy: Policy, stories: &[&Story], mut load: Rng) -> Vec<Outc
         let gpus = nodes
             .filter_map(|alike| Some(alike["gpus"].as_object()?.values().filter_map(Value::as_u64).sum()));
         let (grant, most_gpus) = (start.map(|start| grant(start)), gpus.max().unwrap_or(0));
-        Outcome { said, was_queued: job.is_some(), grant, asked_nodes, most_gpus }
+        let reason = job.filter(|_| start.is_none()).and_then(|job| cancelled.get(&job.to_string()));
+        let may_have_started = reason.is_some_and(|reason| !reason.contains("BadConstraints"));
+        let said = said + reason.map_or("", String::as_str);
+        Outcome { said, was_queued: job.is_some(), may_have_started, grant, asked_nodes, most_gpus }
     };
     sent.into_iter().map(outcome).collect()
 }
@@ -199,11 +212,12 @@ fn put_in_force(lab: &Lab, policy: Policy) {
     });
 }
 
-/// Returns once every job has run, or has been cancelled as one that never can.
-fn drain(lab: &Lab, mut blockers: Vec<String>) {
+/// Waits until every job has run, or has been cancelled as one that seems never to. Returns the reasons
+/// for which those were waiting.
+fn drain(lab: &Lab, mut blockers: Vec<String>) -> HashMap<String, String> {
     // Longer than the scheduler takes to try every job again.
     const PATIENCE: Duration = Duration::from_millis(2500);
-    let (root, mut before) = (lab.root(), String::new());
+    let (root, mut before, mut cancelled) = (lab.root(), String::new(), HashMap::new());
     loop {
         let since = Instant::now();
         let queue = wait_for("the queue to move", || {
@@ -223,13 +237,16 @@ fn drain(lab: &Lab, mut blockers: Vec<String>) {
                 }
                 _ => vec![],
             };
+            for row in rows.iter().filter(|row| ended.iter().any(|job| job == row[0])) {
+                cancelled.insert(row[0].to_string(), format!("({})", row[2]));
+            }
             if !ended.is_empty() {
                 root.run(&format!("scancel {}", ended.join(" ")));
             }
             (queue.is_empty() || queue != before).then_some(queue)
         });
         if queue.is_empty() {
-            return;
+            return cancelled;
         }
         before = queue;
     }
