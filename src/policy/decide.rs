@@ -46,16 +46,20 @@ pub fn explain(
 
 /// The request nearest to a new job's that [`decide`] accepts and Slurm can start.
 pub fn advise(policy: &Policy, cluster: &Cluster, submission: &Submission, owner: &dyn Owner) -> Option<Job> {
-    let inputs = Inputs { cluster: Some(cluster), submission, owner };
+    submission
+        .update
+        .is_none()
+        .then(|| nearest(policy, Inputs { cluster: Some(cluster), submission, owner }))?
+}
+
+fn nearest(policy: &Policy, inputs: Inputs) -> Option<Job> {
+    let submission = inputs.submission;
     let queued = |job: &Job| {
         let submission = Submission { job: job.clone(), ..submission.clone() };
         let decision = evaluate(policy, Inputs { submission: &submission, ..inputs }, None);
         (decision.outcome == Outcome::Accept).then(|| decision.rewritten.map_or(submission.job, |job| *job))
     };
-    submission
-        .update
-        .is_none()
-        .then(|| advice::nearest(&Trials::new(policy, inputs, cluster, false), queued))?
+    advice::nearest(&Trials::new(policy, inputs, inputs.cluster?, false), queued)
 }
 
 fn with_help(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> Decision {
@@ -72,21 +76,25 @@ fn with_help(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> 
 
 /// What to type instead, if a preset or the built-in rule has refused the job.
 fn help(policy: &Policy, inputs: Inputs, refusal: &Decision) -> Option<String> {
-    let Inputs { cluster, submission, owner } = inputs;
+    let submission = inputs.submission;
     let name = refusal.fired.iter().find(|fired| fired.verdict == Verdict::Deny && !fired.audit)?.rule;
     let advises = name == BUILTIN || policy.rules.iter().any(|rule| rule.name == name && rule.advises);
     if !advises || refusal.message.contains("\nhelp: ") {
         return None;
     }
     let Some(update) = submission.update.as_deref() else {
-        return advice::help(&submission.job, &advise(policy, cluster?, submission, owner)?);
+        return advice::help(&submission.job, &nearest(policy, inputs)?);
     };
+    if name != BUILTIN {
+        let instead = update.pending.then(|| nearest(policy, inputs))??;
+        return advice::for_update(&submission.job, &instead, update.sets);
+    }
     let accepts = |job, field| {
         let update = Some(Box::new(Update { sets: update.sets | field, ..update.clone() }));
         let submission = Submission { job, update, ..submission.clone() };
         evaluate(policy, Inputs { submission: &submission, ..inputs }, None).outcome == Outcome::Accept
     };
-    (name == BUILTIN).then(|| advice::for_tasks_of_update(&submission.job, accepts))?
+    advice::for_tasks_of_update(&submission.job, accepts)
 }
 
 fn evaluate(policy: &Policy, inputs: Inputs, steps: Option<&mut Vec<Step>>) -> Decision {

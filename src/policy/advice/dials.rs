@@ -23,6 +23,8 @@ enum Amount {
     CpusPerTask,
     CpusPerGpu,
     CpusPerNode,
+    /// Only an update can state them.
+    Cpus,
     MemoryPerNode,
     MemoryPerCpu,
     MemoryPerGpu,
@@ -54,6 +56,7 @@ pub fn dials(job: &Job, asked: &Asked, cluster: &Cluster) -> Vec<Dial> {
         (Amount::TasksPerGpu, given(Field::TasksPerGpu, job.tasks_per_gpu)),
         (Amount::CpusPerTask, given(Field::CpusPerTask, job.cpus_per_task)),
         (Amount::CpusPerNode, given(Field::CpusPerNode, job.cpus_per_node)),
+        (Amount::Cpus, given(Field::MinCpus, job.min_cpus)),
     ]);
     // What the job leaves to a default may be too much as well.
     let by_gpu = asked.gpus > 0 && cluster.select.takes_gpus_option();
@@ -80,6 +83,24 @@ pub fn dials(job: &Job, asked: &Asked, cluster: &Cluster) -> Vec<Dial> {
 }
 
 impl Dial {
+    pub fn field(&self) -> Field {
+        match self.amount {
+            Amount::Gpus(field, _) => field,
+            Amount::Nodes => Field::MinNodes,
+            Amount::MostNodes => Field::MaxNodes,
+            Amount::Tasks => Field::Tasks,
+            Amount::TasksPerNode => Field::TasksPerNode,
+            Amount::TasksPerGpu => Field::TasksPerGpu,
+            Amount::CpusPerTask => Field::CpusPerTask,
+            Amount::CpusPerGpu => Field::CpusPerGpu,
+            Amount::CpusPerNode => Field::CpusPerNode,
+            Amount::Cpus => Field::MinCpus,
+            Amount::MemoryPerNode | Amount::MemoryPerCpu => Field::Memory,
+            Amount::MemoryPerGpu => Field::MemoryPerGpu,
+            Amount::Time => Field::TimeLimit,
+        }
+    }
+
     /// `asked` is that of the job that the dial was made for.
     pub fn turn(&self, job: &mut Job, asked: &Asked) {
         let Some(value) = self.value else { return };
@@ -103,6 +124,10 @@ impl Dial {
             Amount::CpusPerTask => job.put(Field::CpusPerTask, |job| &mut job.cpus_per_task, count),
             Amount::CpusPerGpu => job.put(Field::CpusPerGpu, |job| &mut job.cpus_per_gpu, count),
             Amount::CpusPerNode => job.put(Field::CpusPerNode, |job| &mut job.cpus_per_node, count),
+            Amount::Cpus => {
+                job.max_cpus = job.max_cpus.and(count);
+                job.put(Field::MinCpus, |job| &mut job.min_cpus, count)
+            }
             Amount::MemoryPerNode => {
                 job.put(Field::Memory, |job| &mut job.memory, Some(Memory::PerNode(value)))
             }

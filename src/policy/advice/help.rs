@@ -1,11 +1,10 @@
-//! Advice in words.
+//! Advice in the options of sbatch.
 
-use crate::job::{Asked, Field, Job, sbatch};
-use crate::policy::search::edits::put_nodes;
+use crate::job::{Field, Job, sbatch};
 use crate::printable;
 
 /// The bytes of the longest help.
-const LONGEST: usize = 1024;
+pub const LONGEST: usize = 1024;
 
 /// What to type to get from `job` to `instead`. The options replace the user's own of the same name.
 pub fn help(job: &Job, instead: &Job) -> Option<String> {
@@ -34,19 +33,4 @@ pub fn help(job: &Job, instead: &Job) -> Option<String> {
         (new, dropped) => format!("ask for {new}, without {dropped}"),
     };
     (help.len() <= LONGEST && !(new.is_empty() && dropped.is_empty())).then(|| printable(&help).into())
-}
-
-/// For an update that would leave more nodes than tasks: the words of `scontrol update` that put it right.
-/// `accepts` judges the job that would come of setting some fields too.
-pub fn for_tasks_of_update(job: &Job, accepts: impl Fn(Job, Field) -> bool) -> Option<String> {
-    let Asked { nodes, tasks, .. } = Asked::of(job).ok()?;
-    let (mut more, mut fewer) = (job.clone(), job.clone());
-    more.put(Field::Tasks, |job| &mut job.tasks, u32::try_from(nodes).ok());
-    put_nodes(&mut fewer, tasks, tasks);
-    match (accepts(more, Field::Tasks), accepts(fewer, Field::MinNodes)) {
-        (true, true) => Some(format!("set NumTasks={nodes} to use every node, or NumNodes={tasks}")),
-        (true, false) => Some(format!("set NumTasks={nodes} to use every node")),
-        (false, true) => Some(format!("set NumNodes={tasks}")),
-        (false, false) => None,
-    }
 }

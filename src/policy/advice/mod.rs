@@ -7,8 +7,10 @@
 mod dials;
 mod help;
 mod search;
+mod update;
 mod valid;
 mod variants;
 
-pub use help::{for_tasks_of_update, help};
+pub use help::help;
 pub use search::nearest;
+pub use update::{for_tasks_of_update, for_update};

@@ -1,10 +1,11 @@
 //! Tries variants of a refused request, and amounts for each.
 
 use super::dials::{Dial, dials};
+use super::update::SPELT;
 use super::valid::{is_valid, settle};
 use super::variants::{Variant, variants};
 use crate::cluster::Text;
-use crate::job::{Asked, Field, Job, Submission};
+use crate::job::{Asked, Field, Fields, Job, Submission};
 use crate::policy::confine::spread_breaks;
 use crate::policy::decision::{Outcome, Verdict};
 use crate::policy::facts::{Counts, Inputs};
@@ -17,6 +18,8 @@ struct Search<'a> {
     nodes: Nodes<'a>,
     /// The partitions in which the user's own request could start.
     places: Vec<Text>,
+    /// For an update, the fields that may change: those that it sets, and that advice has words for.
+    open: Option<Fields>,
 }
 
 /// A request in the making.
@@ -38,9 +41,11 @@ enum Tried {
 
 /// The request nearest to the submitted one that `decide` accepts. `decide` gives the job as it would be queued.
 pub fn nearest(trials: &Trials, decide: impl Fn(&Job) -> Option<Job>) -> Option<Job> {
-    let (cluster, job) = (trials.cluster, as_typed(&trials.inputs.submission.job));
+    let (cluster, Submission { job, update, .. }) = (trials.cluster, trials.inputs.submission);
+    let open = update.as_ref().map(|update| update.sets & SPELT);
+    let job = if update.is_some() { job.clone() } else { as_typed(job) };
     let asked = Asked::of(&job).ok()?;
-    let mut search = Search { trials, nodes: Nodes::of(cluster), places: vec![] };
+    let mut search = Search { trials, nodes: Nodes::of(cluster), places: vec![], open };
     search.places = search.fits(&job).into_iter().filter_map(|(name, fit)| fit.and(Some(name))).collect();
     let types = search.nodes.types(&Vec::from_iter(&cluster.partitions));
     let variants =
@@ -75,12 +80,14 @@ fn as_typed(job: &Job) -> Job {
 
 impl Search<'_> {
     fn draft(&self, job: &Job, variant: Variant) -> Option<Draft> {
-        let job = variant.of(job, self.trials.cluster)?;
-        let dials = if variant.lowers_amounts {
+        let is_open = |fields: Fields| self.open.is_none_or(|open| open.is_superset(fields));
+        let job = variant.of(job, self.trials.cluster).filter(|other| is_open(other.differences(job)))?;
+        let mut dials = if variant.lowers_amounts {
             dials(&job, &Asked::of(&job).ok()?, self.trials.cluster)
         } else {
             vec![]
         };
+        dials.retain(|dial| is_open(dial.field().into()));
         let mut draft = Draft { variant: job, dials, pinned: true };
         self.turn_down(&mut draft)?;
         // A count that had to wait for another, as GPUs may for nodes, gets a second turn.
@@ -126,13 +133,19 @@ impl Search<'_> {
     fn request(&self, draft: &Draft) -> Option<Job> {
         let (mut job, asked) = (draft.variant.clone(), Asked::of(&draft.variant).ok()?);
         draft.dials.iter().for_each(|dial| dial.turn(&mut job, &asked));
+        if let Some(open) = self.open {
+            let mut updated = self.trials.inputs.submission.job.clone();
+            updated.merge(&job, open);
+            return is_valid(&updated, &Asked::of(&updated).ok()?).then_some(updated);
+        }
         settle(&mut job)?;
         if draft.pinned && job.max_nodes.is_none() {
             let least = self.fits(&job).into_iter().filter_map(|(_, fit)| fit).map(|fit| fit.nodes).min();
             let least = least.unwrap_or(Asked::of(&job).ok()?.nodes);
             put_nodes(&mut job, least, least);
         }
-        is_valid(&job, &Asked::of(&job).ok()?).then_some(job)
+        // No option of sbatch states the CPUs of the whole job.
+        (is_valid(&job, &Asked::of(&job).ok()?) && !job.given(Field::MinCpus)).then_some(job)
     }
 
     /// Puts the request through all the rules, the rewrites too, but does not confine it.

@@ -80,6 +80,4 @@ pub fn is_valid(job: &Job, asked: &Asked) -> bool {
         // Some releases run more tasks than these allow, and others never start the job.
         && (job.cpus_per_gpu.is_none() || asked.tasks <= asked.gpus.saturating_mul(job.cpus_per_gpu.unwrap_or(0).into()))
         && job.tasks_per_node.is_none_or(|each| u64::from(each) <= asked.tasks)
-        // No option of sbatch says this.
-        && !job.given(Field::MinCpus)
 }

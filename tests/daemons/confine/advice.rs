@@ -1,7 +1,7 @@
 //! What a refusal suggests is submitted, and runs within the limits.
 
-use super::site::{OWN_RULES, PRESETS, cluster, run, submit};
-use crate::support::Lab;
+use super::site::{OWN_RULES, PRESETS, cancel, cluster, grant_of, run, submit};
+use crate::support::{DECISIONS, Lab, RELEASE};
 
 /// A request, the options that the help then names, and the GPUs that they get.
 const REFUSED: [(&str, &str, u64); 16] = [
@@ -69,6 +69,35 @@ fn instead_is_a_whole_request_that_runs() {
         let instead = instead(&lab, options).unwrap();
         assert!(instead.contains(keeps), "{options}: {instead}");
         assert_eq!(run(&lab, "bob", &instead).lawful(&instead).gpus, gpus, "{instead}");
+    }
+}
+
+#[test]
+fn the_words_of_the_help_make_an_update_pass() {
+    let lab = cluster(PRESETS).start();
+    let (bob, prefix) = (lab.user("bob"), if RELEASE < "23.11" { "gres:" } else { "gres/" });
+    for (options, update, words, gpus) in [
+        ("-N2 --gres=gpu:a100:1", "Gres=gpu:a100:4", "Gres=gpu:a100:2", 4),
+        ("--gres=gpu:a100:1", "Gres=gpu:h100:2", "Gres=gpu:a100:2", 2),
+        ("--gres=gpu:a100:1", "Gres=gpu:3", "Gres=gpu:a100:3", 3),
+        ("--gpus=a100:1", "TresPerJob=^gpu:a100:6", "TresPerJob=^gpu:a100:4", 4),
+        ("--gres=gpu:a100:2", "NumNodes=4", "NumNodes=2", 4),
+        ("-N1 --gres=gpu:a100:1", "NumTasks=32", "NumTasks=8", 1),
+        ("-N1 --gres=gpu:a100:1", "NumCPUs=32", "NumCPUs=8", 1),
+        ("--gres=gpu:a100:2", "CPUsPerTask=32", "CPUsPerTask=16", 2),
+        ("--gres=gpu:a100:1", "MinCPUsNode=16 MinMemoryNode=100000", "MinCPUsNode=8 MinMemoryNode=32768", 1),
+    ] {
+        let [update, words] = [update, words].map(|text| text.replace('^', prefix));
+        let job = submit(&lab, "bob", &format!("-H {options}")).job_id();
+        bob.run(&format!("scontrol update JobId={job} {update}")).fails();
+        // Slurm 22.05 passes no message on to scontrol.
+        let record = lab.wait_record(DECISIONS, |record| record["update"]["job_id"] == job);
+        let help = record["message"].as_str().unwrap().split_once("\nhelp: ").map(|(_, help)| help);
+        assert_eq!(help, Some(&*format!("set {words}")), "{options}, then {update}");
+        bob.run(&format!("scontrol update JobId={job} {words}")).succeeds();
+        bob.run(&format!("scontrol release {job}")).succeeds();
+        assert_eq!(grant_of(&lab, job).lawful(&words).gpus, gpus, "{words}");
+        cancel(&lab, job);
     }
 }
 
