@@ -74,7 +74,7 @@ pub struct Partition {
     /// A job that gets more nodes than its total of GPUs may get that total on each.
     #[serde(skip_serializing_if = "Not::not")]
     pub repeats_gpu_total: bool,
-    /// Beside `--gpus-per-task` of a named type, each CPU of `--cpus-per-gpu` counts as a task.
+    /// The tasks that get `--gpus-per-task` are counted from the job's CPUs.
     #[serde(skip_serializing_if = "Not::not")]
     pub takes_cpus_for_tasks: bool,
     /// It has nodes that the controller would not describe.

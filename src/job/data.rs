@@ -163,6 +163,11 @@ impl Job {
         self.contiguous == Some(true)
     }
 
+    /// `--gres-flags=enforce-binding`.
+    pub fn enforces_binding(&self) -> bool {
+        self.bitflags.as_ref().is_some_and(|flags| flags.contains("GRES_ENFORCE_BIND"))
+    }
+
     pub fn is_held(&self) -> bool {
         self.priority == Some(0)
     }

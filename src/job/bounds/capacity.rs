@@ -61,6 +61,11 @@ impl<'a> Capacity<'a> {
         range(&self.hardware, cores).map_or(1, |cores| cores.min)
     }
 
+    /// The most CPUs of a core.
+    pub fn most_threads(&self) -> u64 {
+        range(&self.hardware, |alike| alike.threads.max(1).into()).map_or(1, |threads| threads.max)
+    }
+
     /// The most sockets on which a node has such GPUs.
     pub fn most_sockets_with(&self, gpu_type: Option<&str>) -> u64 {
         let sockets = |alike: &Hardware| match socket_mask(alike, gpu_type) {

@@ -113,16 +113,33 @@ impl Estimate<'_, '_> {
         }
     }
 
-    /// How many times the GPUs of a task Slurm may give to each.
-    pub(super) fn task_multiple(&self, gpu_type: &AskedType) -> u64 {
-        let Self { job, terms, .. } = *self;
-        let is_misled = terms.takes_cpus_for_tasks && gpu_type.name.is_some() && job.tasks_per_node.is_none();
-        let cpus = job.cpus_per_gpu.filter(|_| is_misled).map_or(0, u64::from);
-        cpus.saturating_mul(gpu_type.per_task).max(1)
+    /// The most tasks that Slurm may give GPUs to. Older releases count them from the job's CPUs.
+    pub(super) fn served_tasks(&self, gpu_type: &AskedType, nodes: Bounds, tasks: Bounds) -> u64 {
+        let Self { job, terms, capacity, .. } = *self;
+        if !terms.takes_cpus_for_tasks || gpu_type.per_task == 0 || job.tasks_per_node.is_some() {
+            return tasks.max;
+        }
+        let given = |field, count: Option<u32>| count.filter(|_| job.given(field)).map_or(0, u64::from);
+        let (nodes, per_task) = (nodes.max.min(tasks.max), u64::from(job.cpus_per_task.unwrap_or(1).max(1)));
+        let cpus = given(Field::MinCpus, job.min_cpus)
+            .max(nodes.saturating_mul(given(Field::CpusPerNode, job.cpus_per_node)))
+            .max(terms.cpus_for_memory(job, 0, nodes));
+        // A lone task keeps only its own cores, and each task that Slurm adds needs a CPU of those.
+        let is_lone = tasks.max == 1 && job.tasks_per_socket.or(job.ntasks_per_core).is_none();
+        let room = capacity.filter(|_| is_lone).map_or(u64::MAX, |capacity| {
+            let by_gpu = self.cpus_per_gpu().unwrap_or(0).saturating_mul(gpu_type.per_task);
+            let own = terms.cpus_for_memory(job, per_task.max(by_gpu), 0);
+            own.saturating_mul(capacity.most_threads())
+        });
+        let by_gpu = job.cpus_per_gpu.filter(|_| gpu_type.name.is_some()).map_or(0, u64::from);
+        tasks
+            .max
+            .saturating_mul(by_gpu.saturating_mul(gpu_type.per_task).max(1))
+            .max((cpus / per_task).min(room))
     }
 
     pub(super) fn type_bounds(&self, gpu_type: &AskedType, nodes: Bounds, tasks: Bounds) -> Bounds {
-        let tasks = Bounds { max: tasks.max.saturating_mul(self.task_multiple(gpu_type)), ..tasks };
+        let tasks = Bounds { max: self.served_tasks(gpu_type, nodes, tasks), ..tasks };
         let gpus = nodes.scaled(gpu_type.per_node).at_least(tasks.scaled(gpu_type.per_task));
         if gpu_type.per_socket > 0 {
             let by_socket = nodes.times(self.socket_bounds(gpu_type, nodes)).scaled(gpu_type.per_socket);
@@ -147,7 +164,7 @@ impl Estimate<'_, '_> {
     /// On how many sockets of a node the job gets its GPUs by socket.
     ///
     /// Slurm makes do with the sockets that have enough such GPUs, and may serve just those, or all those,
-    /// on which the job has a CPU.
+    /// on which the job has a CPU. It may also take the GPUs of several sockets from one.
     fn socket_bounds(&self, gpu_type: &AskedType, nodes: Bounds) -> Bounds {
         let Self { job, capacity, terms, .. } = *self;
         let stated = u64::from(job.sockets_per_node.unwrap_or(1));
@@ -160,9 +177,10 @@ impl Estimate<'_, '_> {
             .min(capacity.gpus_of(name).min / gpu_type.per_socket);
         let cpus_per_gpu = job.cpus_per_gpu.map(u64::from).or(terms.default_cpus_per_gpu).unwrap_or(0);
         let several_cpus = terms.cpus_for_memory(job, cpus, 1) > 1
+            || job.enforces_binding()
             || job.min_cpus.map(u64::from) > Some(nodes.min)
             || cpus_per_gpu.saturating_mul(gpu_type.per_socket) > 1;
         let most = capacity.most_sockets_with(name);
-        Bounds { min: min.max(1), max: if several_cpus { most } else { stated.min(most) }.max(min).max(1) }
+        Bounds { min: min.max(1), max: if several_cpus { most.max(stated) } else { stated }.max(1) }
     }
 }

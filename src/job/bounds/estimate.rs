@@ -178,7 +178,8 @@ impl Estimate<'_, '_> {
         let (job, nodes) = (self.job, demand.nodes);
         let sharers = if job.overcommit { nodes } else { tasks };
         // GPUs that Slurm adds by mistake bring no CPUs.
-        let is_multiplied = self.asked.types.iter().any(|gpu_type| self.task_multiple(gpu_type) > 1);
+        let is_multiplied =
+            self.asked.types.iter().any(|gpu_type| self.served_tasks(gpu_type, nodes, tasks) > tasks.max);
         let as_meant = Self { terms: Terms { takes_cpus_for_tasks: false, ..self.terms }, ..*self };
         let gpus = if is_multiplied { as_meant.demand(nodes).gpus } else { demand.gpus };
         let cpus = sharers

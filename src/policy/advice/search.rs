@@ -173,8 +173,10 @@ impl Search<'_> {
     /// It fits somewhere, and has lost none of the partitions that it keeps naming: under
     /// `EnforcePartLimits=ALL`, Slurm would refuse it for that.
     fn starts(&self, job: &Job) -> bool {
-        let fits = self.fits(job);
-        fits.iter().any(|(_, fit)| fit.is_some())
+        let (fits, list) = (self.fits(job), job.required_nodes.as_deref().unwrap_or_default());
+        let may_have_gaps = job.is_contiguous() && !job.picks_from_list && list.contains(',');
+        !may_have_gaps
+            && fits.iter().any(|(_, fit)| fit.is_some())
             && fits.iter().all(|(name, fit)| fit.is_some() || !self.places.contains(name))
             && job.partition_names().all(|name| self.trials.cluster.partition(name).is_some())
     }

@@ -16,6 +16,10 @@ pub struct Narrowing<'a> {
     /// A list of nodes, and how many they are.
     pub excluded: Option<(Text, u64)>,
     pub most_nodes: Option<u64>,
+    /// With a cap, more nodes than the job asks for at least. Rules then count the GPUs of them all.
+    pub least_nodes: Option<u64>,
+    /// With a fixed number of nodes. Without it, some releases give GPUs to tasks that the job does not have.
+    pub tasks_per_node: Option<u32>,
     /// The rest leaves no nodes that meet the job's `--prefer`.
     pub drops_preference: bool,
 }
@@ -40,9 +44,12 @@ impl Narrowing<'_> {
         }
         if let Some(most) = self.most_nodes {
             // Of a range, Slurm takes as many nodes as it can, unless it is told not to.
-            job.fewest_nodes |= !takes_most_nodes(&job) && most > asked.nodes;
-            let least = job.min_nodes.map_or(asked.nodes, u64::from);
+            job.fewest_nodes |= !takes_most_nodes(&job) && most > self.least_nodes.unwrap_or(asked.nodes);
+            let least = self.least_nodes.or(job.min_nodes.map(u64::from)).unwrap_or(asked.nodes);
             changed |= edits::put_nodes(&mut job, least, most);
+        }
+        if self.tasks_per_node.is_some() {
+            changed |= job.put(Field::TasksPerNode, |job| &mut job.tasks_per_node, self.tasks_per_node);
         }
         (job, changed)
     }
@@ -57,8 +64,13 @@ impl Narrowing<'_> {
             ..=LONGEST_LIST => format!("nodes other than {nodes}"),
             _ => format!("all but {}", counted(*count, "node")),
         });
-        let nodes = self.most_nodes.map(|most| format!("at most {}", counted(most, "node")));
-        let parts = [partitions, self.gpu_type.map(|name| format!("{name} GPUs")), excluded, nodes];
+        let nodes = self.most_nodes.map(|most| match self.least_nodes {
+            None => format!("at most {}", counted(most, "node")),
+            Some(least) if least < most => format!("{least} to {most} nodes"),
+            Some(_) => counted(most, "node"),
+        });
+        let tasks = self.tasks_per_node.map(|each| format!("{} per node", counted(each.into(), "task")));
+        let parts = [partitions, self.gpu_type.map(|name| format!("{name} GPUs")), excluded, nodes, tasks];
         let limits = Vec::from_iter(parts.into_iter().flatten()).join(" and ");
         let preference = match (self.drops_preference, limits.is_empty()) {
             (false, _) => "",

@@ -243,10 +243,37 @@ impl<'a, 't> Search<'a, 't> {
         let mut caps: Vec<_> = self.fits(&free).iter().map(|(_, fit)| fit.nodes).collect();
         caps.sort_unstable_by_key(|&nodes| Reverse(nodes));
         caps.dedup();
-        caps.into_iter().find_map(|nodes| {
-            let (capped, fit) = self.startable(Narrowing { most_nodes: Some(nodes), ..free.clone() })?;
+        let tries = Vec::from_iter(caps.into_iter().flat_map(|nodes| self.on_nodes(&free, nodes)));
+        tries.into_iter().find_map(|capped| {
+            let (capped, fit) = self.startable(capped)?;
             self.passes(&capped).then_some(Found { narrowing: capped, reach: fit.reach })
         })
+    }
+
+    /// The ways to keep the job to the `nodes` that it needs, the loosest first.
+    fn on_nodes(&self, free: &Narrowing<'a>, nodes: u64) -> Vec<Narrowing<'a>> {
+        let (job, Asked { tasks, types, .. }) = (self.job, &self.asked);
+        let capped = Narrowing { most_nodes: Some(nodes), ..free.clone() };
+        let fixed = Narrowing { least_nodes: Some(nodes), ..capped.clone() };
+        let has_more = nodes > self.asked.nodes && nodes <= *tasks;
+        let may_gain_tasks = self.places.iter().any(|partition| partition.takes_cpus_for_tasks)
+            && types.iter().any(|gpus| gpus.per_task > 0)
+            && job.tasks_per_node.is_none();
+        let each =
+            u32::try_from(tasks / nodes).ok().filter(|_| may_gain_tasks && tasks.is_multiple_of(nodes));
+        let even = each.map(|_| Narrowing { tasks_per_node: each, ..fixed.clone() });
+        // A job that takes as many nodes as it can get loses little if it must have more than it needs.
+        let most = job.max_nodes.filter(|_| takes_most_nodes(job) && job.given(Field::Tasks));
+        let most = most.map_or(0, u64::from).min(*tasks);
+        let doubled = std::iter::successors(Some(nodes), |&least| {
+            (least < most).then(|| most.min(least.saturating_mul(2)))
+        });
+        let more = doubled.skip(1).map(|least| Narrowing {
+            least_nodes: Some(least),
+            most_nodes: Some(least),
+            ..free.clone()
+        });
+        [Some(capped), has_more.then_some(fixed), even].into_iter().flatten().chain(more).collect()
     }
 
     /// Drops the partitions that `narrowing` closes to the job. Under `EnforcePartLimits=ALL`, Slurm
@@ -269,7 +296,9 @@ impl<'a, 't> Search<'a, 't> {
 
     /// Raises the cap of `found` as far as the rules allow.
     fn widened(&self, found: Found<'a>) -> Found<'a> {
-        let Some(least) = found.narrowing.most_nodes else { return found };
+        let Narrowing { most_nodes: Some(least), tasks_per_node: None, .. } = found.narrowing else {
+            return found;
+        };
         // An update cannot tell Slurm to take the fewest nodes of a range.
         let is_update = self.trials.inputs.submission.update.is_some();
         if is_update && !self.job.fewest_nodes && !takes_most_nodes(self.job) {
@@ -307,7 +336,13 @@ impl<'a, 't> Search<'a, 't> {
         }
         // Narrowing may change where the job can land, but not excuse what it asks for: a rule that wants a
         // type to be named is not met by naming one for the user.
-        let as_typed = Job { partitions: job.partitions.clone(), ..self.typed.clone() };
+        let mut as_typed = Job { partitions: job.partitions.clone(), ..self.typed.clone() };
+        if narrowing.least_nodes.is_some() {
+            let unstated =
+                (Field::MinNodes | Field::MaxNodes).iter().filter(|&field| !self.typed.given(field));
+            as_typed.defaulted.extend(unstated);
+            (as_typed.min_nodes, as_typed.max_nodes) = (job.min_nodes, job.max_nodes);
+        }
         let asked = Asked::of(&job).unwrap_or_default();
         Ok(first(trials.refusing(&as_typed, &Counts::placed_as(job, asked), |rule| rule.confines, 1)?))
     }

@@ -64,12 +64,8 @@ impl<'a> Nodes<'a> {
         let mut required = NodeSet::default();
         if let Some(list) = &job.required_nodes {
             let named = Some(index.named(list)).filter(|named| named.is_complete)?;
-            // `--contiguous` fills the gaps in a list, with nodes that cannot be told from here. Where the
-            // job need not take them all, they are taken to be like the listed ones.
-            let may_have_gaps = job.is_contiguous() && named.most > 1 && list.contains(',');
-            if may_have_gaps && !job.picks_from_list {
-                return None;
-            }
+            // `--contiguous` fills the gaps in a list, with nodes that cannot be told from here. They are
+            // taken to suit the job. If they do not, or are more than its cap, Slurm refuses it.
             // Of a list that is longer than the job can use, Slurm picks some.
             if job.picks_from_list && job.min_nodes.is_some_and(|least| named.most > least.into()) {
                 usable &= &named.nodes;

@@ -58,7 +58,7 @@ pub const ANY_UPDATE_RECOUNTS_TASKS: bool = since(23, 2) && !since(25, 11);
 pub const BLAMES_THE_ACCOUNT: bool = since(23, 11) && !since(24, 11);
 /// A job that gets two nodes more than its total of GPUs may get that total on each node.
 pub const REPEATS_GPU_TOTAL: bool = since(24, 5);
-/// Beside `--gpus-per-task` of a named type, each CPU of `--cpus-per-gpu` gets the GPUs of a task.
+/// The tasks that get `--gpus-per-task` are counted from the job's CPUs, whatever `-n` says.
 pub const TAKES_CPUS_FOR_TASKS: bool = !since(24, 11);
 /// slurmctld crashes on `--spread-job` beside GRES for the job or for each task.
 pub const SPREAD_WITH_TOTAL_CRASHES: bool = since(24, 5) && !since(25, 5);

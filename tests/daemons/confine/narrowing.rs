@@ -138,6 +138,59 @@ fn it_takes_least_away_and_says_so() {
 }
 
 #[test]
+fn a_job_that_needs_several_nodes_is_judged_with_the_gpus_of_them_all() {
+    let rules = "[[rule]]\nuse = 'max-per-gpu'\ncpus = 8\n\
+                 [[rule]]\nname = 'say'\nwhen = 'job.tasks > 64 && !has(job.nodes)'\ndeny = 'state -N'";
+    let lab = cluster(&confining(rules)).start();
+    submit(&lab, "bob", "-H --gres=gpu:4 -n64")
+        .succeeds()
+        .says("confined to 2 to 6 nodes (rule max-per-gpu)");
+    let (stock, confined) = (run(&lab, "root", "--gres=gpu:4 -n64"), run(&lab, "bob", "--gres=gpu:4 -n64"));
+    assert_eq!([(stock.gpus, stock.cpus), (confined.gpus, confined.cpus)], [(8, 64); 2]);
+    submit(&lab, "bob", "--gres=gpu:2 -n64").fails().says("rule max-per-gpu");
+    submit(&lab, "bob", "--gres=gpu:4 -n96").fails().says("state -N");
+    submit(&lab, "bob", "-H -N1-3 -n8 --gres=gpu:2 -c3").succeeds().says("confined to 2 to 3 nodes");
+    submit(&lab, "bob", "-N1-3 --use-min-nodes -n8 --gres=gpu:2 -c3").fails().says("rule max-per-gpu");
+    assert_eq!(run(&lab, "bob", "--gres=gpu:1 -n3 --ntasks-per-node=2 -c3").gpus, 2);
+}
+
+/// Slurm adds the nodes between those of the list, or from 23.02 picks among them all.
+#[test]
+fn a_contiguous_job_stays_within_the_limit_whatever_lies_in_its_gaps() {
+    let lab = cluster(&confining(PRESETS)).start();
+    let [lawful, greedy] = [1, 2].map(|gpus| format!("-w a1,a4 --contiguous --gres=gpu:{gpus}"));
+    assert_eq!(run(&lab, "bob", &lawful).lawful(&lawful).gpus, run(&lab, "root", &lawful).gpus);
+    if RELEASE < "23.02" {
+        assert_eq!(run(&lab, "root", &greedy).gpus, 8);
+        submit(&lab, "bob", &greedy).fails().says("at most 2 nodes").says("Node count");
+    } else {
+        assert_eq!(run(&lab, "bob", &greedy).lawful(&greedy).gpus, 4);
+    }
+    submit(&lab, "bob", &format!("{greedy} -N4")).fails().says("rule max-gpus");
+    assert_eq!(run(&lab, "bob", "-w a[1-2] --contiguous --gres=gpu:a100:2").gpus, 4);
+}
+
+/// Up to 24.05, Slurm takes spare CPUs for further tasks, and gives those their GPUs.
+#[test]
+fn spare_cpus_bring_no_gpus() {
+    let rules = "[[rule]]\nuse = 'max-gpus'\nper_job = 1";
+    let lab = cluster(&confining(rules)).start();
+    lab.root().run("scontrol update PartitionName=pair MaxMemPerCPU=4000").succeeds();
+    // Newer releases refuse the last.
+    let all = ["-p pair --mem=32000", "-c2 -p pair --mem=32000", "-c2 --mincpus=8"];
+    for options in &all[..if RELEASE < "24.11" { 3 } else { 2 }] {
+        let options = format!("--gpus-per-task=1 -n1 {options}");
+        let stock = if RELEASE < "24.11" && options.contains("-c2") { 2 } else { 1 };
+        assert_eq!(
+            [run(&lab, "root", &options).gpus, run(&lab, "bob", &options).gpus],
+            [stock, 1],
+            "{options}"
+        );
+    }
+    assert_eq!(submit(&lab, "bob", "-H --gpus-per-task=1 -n1 -p pair --mem=32000").succeeds().stderr, "");
+}
+
+#[test]
 fn an_update_cannot_undo_it() {
     let lab = cluster(&confining(PRESETS)).start();
     for (options, update, passes) in [

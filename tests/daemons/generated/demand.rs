@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use fastrand::Rng;
 use gresgate::job::{Asked, Bounds, Demand, Job};
 use gresgate::record::saved::SavedCluster;
 
@@ -15,17 +16,38 @@ type Ran = (String, Grant);
 
 #[test]
 fn on_an_idle_cluster() {
-    let (lab, mut random) = (site::start("version = 1"), random());
-    let run = |options: String| {
-        Some((options.clone(), site::run_alone(&lab, &format!("-J '{options}.' {options}"))?))
-    };
-    let ran: Vec<_> = (0..jobs()).map(|_| requests::options(&mut random)).filter_map(run).collect();
     // Slurm 22.05 at times starts a job without some of the several models that it names.
-    compare(&lab, &ran, |asked| RELEASE < "23.02" && asked.types.len() > 1);
+    run_one_by_one(requests::options, |asked| RELEASE < "23.02" && asked.types.len() > 1);
 }
 
 #[test]
 fn on_a_busy_cluster() {
+    // Here Slurm at times starts a job with fewer GPUs than it asked for.
+    queue_at_once(requests::options, |asked| {
+        asked.types.len() > 1 || asked.types.iter().any(|model| model.per_socket > 0)
+    });
+}
+
+/// Slurm gives many of these jobs less than they ask for, so only the upper bounds are checked.
+#[test]
+fn with_spare_cpus_and_rare_options() {
+    let either = |random: &mut Rng| {
+        if random.bool() { requests::with_spare_cpus(random) } else { requests::with_rare_options(random) }
+    };
+    run_one_by_one(either, |_| true);
+    queue_at_once(either, |_| true);
+}
+
+fn run_one_by_one(options: fn(&mut Rng) -> String, may_fall_short: fn(&Asked) -> bool) {
+    let (lab, mut random) = (site::start("version = 1"), random());
+    let run = |options: String| {
+        Some((options.clone(), site::run_alone(&lab, &format!("-J '{options}.' {options}"))?))
+    };
+    let ran: Vec<_> = (0..jobs()).map(|_| options(&mut random)).filter_map(run).collect();
+    compare(&lab, &ran, may_fall_short);
+}
+
+fn queue_at_once(options: fn(&mut Rng) -> String, may_fall_short: fn(&Asked) -> bool) {
     let (lab, mut random) = (site::start("version = 1"), random());
     let mut ran = Vec::new();
     for _ in 0..jobs().div_ceil(BATCH) {
@@ -34,17 +56,14 @@ fn on_a_busy_cluster() {
             assert!(lab.controller_pid().is_some(), "slurmctld died at or before sbatch {options}");
             sent.ok().then(|| (sent.job_id(), options))
         };
-        let queued: Vec<_> = (0..BATCH).map(|_| requests::options(&mut random)).filter_map(submit).collect();
+        let queued: Vec<_> = (0..BATCH).map(|_| options(&mut random)).filter_map(submit).collect();
         let mut grants = site::run_queue(&lab);
         ran.extend(queued.into_iter().filter_map(|(id, options)| Some((options, grants.remove(&id)?))));
     }
-    // Here Slurm at times starts a job with fewer GPUs than it asked for.
-    compare(&lab, &ran, |asked| {
-        asked.types.len() > 1 || asked.types.iter().any(|model| model.per_socket > 0)
-    });
+    compare(&lab, &ran, may_fall_short);
 }
 
-fn compare(lab: &Lab, ran: &[Ran], may_fall_short: impl Fn(&Asked) -> bool) {
+fn compare(lab: &Lab, ran: &[Ran], may_fall_short: fn(&Asked) -> bool) {
     assert!(ran.len() as u64 * 3 > jobs(), "too few jobs ran to show anything");
     lab.user("bob").sbatch("--hold -J last").succeeds();
     lab.wait_record(DECISIONS, |record| record["job"]["name"] == "last");
@@ -67,15 +86,15 @@ fn compare(lab: &Lab, ran: &[Ran], may_fall_short: impl Fn(&Asked) -> bool) {
         let within =
             |bounds: Bounds, count| count <= bounds.max && (count >= bounds.min || may_fall_short(&asked));
         let model = |name| within(demand.gpus_of(name), grant.gpus.by_type.get(name).copied().unwrap_or(0));
+        let adds_cpus = job.cpus_per_gpu.is_some()
+            || options.contains("enforce")
+            || ["by-gpu", "threads"].contains(&grant.partition.as_str());
         let checks = [
             ("GPUs", within(recorded, grant.gpus.total) && (recorded.min == 0 || grant.gpus.total > 0)),
             ("models", model("a100") && model("h100")),
             ("nodes", within(demand.nodes, grant.nodes)),
-            // Slurm may grant fewer CPUs than `--mincpus`, and adds some to suit the GPUs.
-            (
-                "CPUs",
-                grant.cpus <= demand.cpus.max || job.cpus_per_gpu.is_some() || options.contains("enforce"),
-            ),
+            // Slurm may grant fewer CPUs than `--mincpus`, and adds some to suit the GPUs or fill a core.
+            ("CPUs", grant.cpus <= demand.cpus.max || adds_cpus),
         ];
         if let Some((what, _)) = checks.into_iter().find(|(_, holds)| !holds) {
             faults.push(format!("{what}: sbatch {options}\n  {grant:?}\n  {demand:?}"));

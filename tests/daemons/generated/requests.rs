@@ -69,6 +69,43 @@ pub fn options(random: &mut Rng) -> String {
     std::iter::repeat_with(|| pick(random, OPTIONS)).find(|options| !fatal(options)).unwrap()
 }
 
+/// GPUs by task, beside something that brings more CPUs than the tasks need.
+pub fn with_spare_cpus(random: &mut Rng) -> String {
+    const SPARE: &Menu = &[
+        (1.0, &["-p <mixed;plain;all;bounded;by-gpu;threads>"]),
+        (1.0, &["--gpus-per-task=<1;1;2;a100:1;a100:2>"]),
+        (1.0, &["-n#", "-n#", "-n2 -N<1;2;1-2>", "-N<1;2>", "-N2 --ntasks-per-node=1", "--gpus=<2;4>"]),
+        (0.5, &["--mincpus=<#;8;16>", "--mincpus=#", "--cpus-per-gpu=#"]),
+        (0.3, &["--mem=<#;8>000", "--mem-per-cpu=#000"]),
+        (
+            0.3,
+            &["-c2", "--cores-per-socket=#", "--sockets-per-node=2", "--overcommit", "--ntasks-per-socket=2"],
+        ),
+    ];
+    std::iter::repeat_with(|| pick(random, SPARE)).find(|options| !fatal(options)).unwrap()
+}
+
+/// Beside an ordinary request, options about cores, threads and the order of tasks.
+pub fn with_rare_options(random: &mut Rng) -> String {
+    const RARE: &Menu = &[
+        (0.4, &["-p <bounded;by-gpu;threads;threads;threads,plain>"]),
+        (
+            0.6,
+            &[
+                "--ntasks-per-core=<1;2>",
+                "--threads-per-core=<1;2>",
+                "--cores-per-socket=#",
+                "--sockets-per-node=<1;2>",
+                "-B 2:#",
+                "--hint=<nomultithread;multithread;compute_bound;memory_bound>",
+            ],
+        ),
+        (0.3, &["-m <cyclic;block,Pack;block,NoPack;plane=#;block:block>"]),
+    ];
+    let both = |_| format!("{} {}", options(random), pick(random, RARE));
+    (0..).map(both).find(|options| !fatal(options)).unwrap()
+}
+
 /// Often with a part that Slurm refuses, which leaves an update half done.
 pub fn update(random: &mut Rng, so_far: &str) -> String {
     const WORDS: &Menu = &[

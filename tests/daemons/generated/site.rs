@@ -12,9 +12,13 @@ NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=64000
 NodeName=m[1-3] Gres=gpu:a100:2,gpu:h100:2 Features=new
 NodeName=p[1-2] Gres=gpu:a100:4 Features=old
 NodeName=c1
+NodeName=t[1-2] Gres=gpu:a100:4 CoresPerSocket=4 ThreadsPerCore=2
 PartitionName=DEFAULT MaxTime=2-0 State=UP
 PartitionName=mixed Nodes=m[1-3] Default=YES
 PartitionName=plain Nodes=p[1-2]
+PartitionName=bounded Nodes=m1,p[1-2] MaxMemPerCPU=1000
+PartitionName=by-gpu Nodes=m1,p[1-2] DefCpuPerGPU=3
+PartitionName=threads Nodes=t[1-2] MaxMemPerCPU=2000
 PartitionName=cpu Nodes=c1
 PartitionName=whole Nodes=m3,p2 OverSubscribe=EXCLUSIVE
 PartitionName=all Nodes=m[1-3],p[1-2],c1";
@@ -22,7 +26,7 @@ PartitionName=all Nodes=m[1-3],p[1-2],c1";
 const GRES: &str = "\
 NodeName=m[1-3] Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-1] Cores=0-7
 NodeName=m[1-3] Name=gpu Type=h100 File=@DIR@/dev/nvidia[2-3] Cores=8-15
-NodeName=p[1-2] Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]";
+NodeName=p[1-2],t[1-2] Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]";
 
 const SETTINGS: &str = "\
 SelectTypeParameters=CR_Core_Memory
@@ -36,7 +40,10 @@ pub const REPORT: &str =
 
 pub fn start(policy: &str) -> Lab {
     let builder = Lab::builder().nodes(NODES).file("gres.conf", GRES).conf(SETTINGS).policy(policy);
-    builder.roles(Roles { node: false, ..Roles::ALL }).slurmd(&["m1", "m2", "m3", "p1", "p2", "c1"]).start()
+    builder
+        .roles(Roles { node: false, ..Roles::ALL })
+        .slurmd(&["m1", "m2", "m3", "p1", "p2", "c1", "t1", "t2"])
+        .start()
 }
 
 #[derive(Debug)]
