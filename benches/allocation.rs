@@ -1,7 +1,7 @@
 //! What the allocation role costs a real slurmctld for a one-node GPU job, on clusters of several sizes.
 //!
 //! The time in the hook is the role's own counter, which covers all that it does under the write locks.
-//! Two clusters take turns, so that a busy machine slows them alike. Give node counts to run only those.
+//! Three clusters take turns, so that a busy machine slows them alike. Give node counts to run only those.
 
 #![allow(clippy::unwrap_used)]
 
@@ -18,8 +18,11 @@ const ROUNDS: u64 = 5;
 const JOBS: u64 = 16;
 const TARGET_US: f64 = 100.0;
 
-const POLICY: &str = r#"version = 1
-on_breach = "hold"
+const SETTINGS: &str = "\
+SelectTypeParameters=CR_Core_Memory
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1";
+
+const POLICY: &str = r#"
 rule = [
   { use = "require-gpu" },
   { use = "require-gpu-type" },
@@ -29,14 +32,19 @@ rule = [
 ]
 "#;
 
-fn cluster(nodes: u32, allocation: bool) -> Lab {
+/// Without `on_breach`, the role is not loaded.
+fn cluster(nodes: u32, on_breach: Option<&str>) -> Lab {
     let hardware = "CPUs=16 RealMemory=64000 Gres=gpu:a100:2,gpu:h100:2";
     let layout = format!(
         "NodeName=n1 {hardware}\nNodeName=x[2-{nodes}] {hardware} State=DOWN\n\
          PartitionName=gpu Nodes=n1 Default=YES\nPartitionName=rest Nodes=x[2-{nodes}]"
     );
-    let builder = Lab::builder().nodes(&layout).conf("SelectTypeParameters=CR_Core_Memory").policy(POLICY);
-    builder.roles(Roles { controller: true, allocation, ..Roles::NONE }).slurmd(&["n1"]).start()
+    let policy = format!("version = 1\non_breach = '{}'{POLICY}", on_breach.unwrap_or("log"));
+    let builder = Lab::builder().nodes(&layout).conf(SETTINGS).policy(&policy);
+    builder
+        .roles(Roles { controller: true, allocation: on_breach.is_some(), ..Roles::NONE })
+        .slurmd(&["n1"])
+        .start()
 }
 
 /// slurmctld's CPU time so far, in milliseconds.
@@ -67,19 +75,24 @@ fn main() {
         "Slurm {RELEASE}: median of {ROUNDS} rounds of {JOBS} jobs; the hook's target is {TARGET_US} µs"
     );
     println!(
-        "{:>8} {:>12} {:>22} {:>8} {:>7}",
-        "nodes", "hook, µs", "CPU per job, ms: with", "without", "ratio"
+        "{:>8} {:>14} {:>8} {:>22} {:>8} {:>8}",
+        "nodes", "hook, µs: log", "hold", "CPU per job, ms: log", "hold", "without"
     );
     for nodes in if named.is_empty() { vec![8, 500, 5_000, 50_000] } else { named } {
-        let labs = [true, false].map(|allocation| cluster(nodes, allocation));
-        let (mut cpu, mut hook_us, mut spent) = ([0.0; 2], Vec::new(), 0);
+        let labs = [Some("log"), Some("hold"), None].map(|on_breach| cluster(nodes, on_breach));
+        let (mut cpu, mut hook_us, mut spent) = ([0.0; 3], [vec![], vec![]], [0; 2]);
         for done in 1..=ROUNDS {
-            (0..2).for_each(|which| cpu[which] += round(&labs[which]) / (ROUNDS * JOBS) as f64);
-            let total = counts_after(&labs[0], done * JOBS).hook_ns;
-            hook_us.push((total - std::mem::replace(&mut spent, total)) as f64 / JOBS as f64 / 1e3);
+            (0..3).for_each(|which| cpu[which] += round(&labs[which]) / (ROUNDS * JOBS) as f64);
+            for which in 0..2 {
+                let total = counts_after(&labs[which], done * JOBS).hook_ns;
+                let before = std::mem::replace(&mut spent[which], total);
+                hook_us[which].push((total - before) as f64 / JOBS as f64 / 1e3);
+            }
         }
-        hook_us.sort_by(f64::total_cmp);
-        let ([with, without], hook) = (cpu, hook_us[hook_us.len() / 2]);
-        println!("{nodes:>8} {hook:>12.1} {with:>22.2} {without:>8.2} {:>7.2}", with / without);
+        let [log, hold] = hook_us.map(|mut rounds| {
+            rounds.sort_by(f64::total_cmp);
+            rounds[rounds.len() / 2]
+        });
+        println!("{nodes:>8} {log:>14.1} {hold:>8.1} {:>22.2} {:>8.2} {:>8.2}", cpu[0], cpu[1], cpu[2]);
     }
 }

@@ -4,12 +4,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::cluster::{Cluster, Text};
+use crate::controller::shared::Controller;
 use crate::job::{Identity, Moment, Owner, Submission};
 use crate::policy::{self, Breach, Findings, OnBreach, Policy};
 use crate::slurm::ctld::{Starting, accounts};
+use crate::slurm::log::guard;
 
 /// How long a job's rules wait for the name service, or for the cluster after a change.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Case {
     pub arrived: Instant,
@@ -20,7 +22,7 @@ pub struct Case {
     pub privileged: bool,
     /// An exemption holds for a job that was submitted before it ended.
     pub submitted: Moment,
-    /// Set by the hook, or by the gate if the hook lacked facts.
+    /// Set once, by whichever of the hook, the gate and the writer first has the facts.
     pub findings: OnceLock<Findings>,
 }
 
@@ -38,14 +40,28 @@ impl Case {
         policy.settings.on_breach == OnBreach::Hold && policy.enforces_site_rules() && !self.privileged
     }
 
-    /// The breach for which the job must not run.
+    /// The breach among `findings` for which the job must not run.
     pub fn cause<'a>(&self, findings: &'a Findings) -> Option<&'a Breach> {
         findings.breaches.iter().find(|breach| !breach.audit).filter(|_| self.may_be_held())
     }
 
-    /// Whether these findings are the last word.
-    pub fn is_settled(&self, findings: &Findings) -> bool {
-        !findings.lacks_facts || self.cause(findings).is_some()
+    pub fn stopped_for(&self) -> Option<&Breach> {
+        self.cause(self.findings.get()?)
+    }
+
+    /// Judges the job if its findings are still open. True once they no longer are.
+    pub fn settle(&self, controller: &Controller) -> bool {
+        if self.findings.get().is_none() {
+            let (state, identity) =
+                (controller.state.load(), controller.users.at_hand(self.starting.job.uid));
+            let findings =
+                guard("a rule", || self.judge(state.current_cluster(), identity)).unwrap_or_default();
+            if !findings.lacks_facts || self.cause(&findings).is_some() || self.arrived.elapsed() >= PATIENCE
+            {
+                self.findings.get_or_init(|| findings);
+            }
+        }
+        self.findings.get().is_some()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::case::{Case, PATIENCE};
+use super::case::Case;
 use super::notes;
 use super::owner_holds::OwnerHolds;
 use super::queues::{Space, Task};
@@ -57,11 +57,11 @@ impl Gate {
         }
         self.unsettled.extend(tasks.try_iter());
         let controller = self.controller;
-        for (task, space) in self.unsettled.extract_if(.., |(task, _)| settle(controller, &task.case)) {
-            if task.waits && cause(&task.case).is_none() {
+        for (task, space) in self.unsettled.extract_if(.., |(task, _)| task.case.settle(controller)) {
+            if task.waits && task.case.stopped_for().is_none() {
                 prolog::succeed(task.case.starting.job_id);
             }
-            if cause(&task.case).is_some() || notes::has_reason(&task.case.starting.admin_comment) {
+            if task.case.stopped_for().is_some() || notes::has_reason(&task.case.starting.admin_comment) {
                 self.settled.push_back((task, space));
             }
         }
@@ -80,7 +80,7 @@ impl Gate {
     /// False if it is worth another try.
     fn carry_out(&mut self, case: &Case) -> bool {
         let Starting { job_id, admin_comment, job, .. } = &case.starting;
-        let Some(breach) = cause(case) else {
+        let Some(breach) = case.stopped_for() else {
             // The reason of an earlier hold would now mislead, and does no other harm.
             guard("clearing a reason", || {
                 prolog::set_admin_comment(*job_id, notes::without_reason(admin_comment))
@@ -105,22 +105,6 @@ impl Gate {
         }
         true
     }
-}
-
-fn cause(case: &Case) -> Option<&Breach> {
-    case.cause(case.findings.get()?)
-}
-
-/// Judges the job again if its findings are still open. True once they no longer are.
-fn settle(controller: &Controller, case: &Case) -> bool {
-    if case.findings.get().is_none() {
-        let (state, identity) = (controller.state.load(), controller.users.at_hand(case.starting.job.uid));
-        let findings = guard("a rule", || case.judge(state.current_cluster(), identity)).unwrap_or_default();
-        if case.is_settled(&findings) || case.arrived.elapsed() >= PATIENCE {
-            case.findings.get_or_init(|| findings);
-        }
-    }
-    case.findings.get().is_some()
 }
 
 /// Tells the owner why, and puts a batch job back in the queue. Each step may be taken twice.

@@ -26,13 +26,9 @@ pub fn start(controller: &Controller, record: &JobRecord) -> bool {
     let submitted = state.moment(Duration::from_secs(starting.submitted.unsigned_abs()));
     let case = Arc::new(Case { arrived, starting, policy, privileged, submitted, findings: OnceLock::new() });
 
-    let findings = case.judge(state.current_cluster(), controller.users.at_hand(uid));
-    let is_settled = case.is_settled(&findings);
-    let mut waits = case.cause(&findings).is_some() || (!is_settled && case.may_be_held());
-    if is_settled {
-        case.findings.get_or_init(|| findings);
-    }
-    let has_task = waits || !is_settled || notes::has_reason(&case.starting.admin_comment);
+    // A job that runs whatever the rules say is judged later, without the locks.
+    let mut waits = case.may_be_held() && (!case.settle(controller) || case.stopped_for().is_some());
+    let has_task = waits || notes::has_reason(&case.starting.admin_comment);
     if has_task && !controller.allocations.assign(Task { case: Arc::clone(&case), waits }) && waits {
         log::error(format_args!("job {} starts unchecked: too many others wait", case.starting.job_id));
         controller.allocations.dropped.fetch_add(1, Relaxed);

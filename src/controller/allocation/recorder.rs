@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::case::{Case, PATIENCE};
+use super::case::Case;
 use super::queues::{Event, Space, is_loaded};
 use super::records;
 use crate::controller::error_latch::ErrorLatch;
@@ -65,9 +65,7 @@ impl Recorder {
             .take()
             .or_else(|| self.controller.allocations.events.receiver().try_recv().ok())?;
         match &next.0 {
-            Event::Start(case, _)
-                if !exiting && case.findings.get().is_none() && case.arrived.elapsed() < 2 * PATIENCE =>
-            {
+            Event::Start(case, _) if !case.settle(self.controller) && !exiting => {
                 self.unsettled = Some(next);
                 None
             }
