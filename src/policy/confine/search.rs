@@ -253,7 +253,11 @@ impl<'a, 't> Search<'a, 't> {
     /// The ways to keep the job to the `nodes` that it needs, the loosest first.
     fn on_nodes(&self, free: &Narrowing<'a>, nodes: u64) -> Vec<Narrowing<'a>> {
         let (job, Asked { tasks, types, .. }) = (self.job, &self.asked);
-        let capped = Narrowing { most_nodes: Some(nodes), ..free.clone() };
+        // Slurm raises a job to its partition's MinNodes only as long as the job states no nodes.
+        let partitions = free.partitions.as_ref().unwrap_or(&self.places).iter();
+        let floor = partitions.map(|partition| u64::from(partition.min_nodes)).min();
+        let least_nodes = floor.filter(|&floor| floor > self.asked.nodes);
+        let capped = Narrowing { least_nodes, most_nodes: Some(nodes), ..free.clone() };
         let fixed = Narrowing { least_nodes: Some(nodes), ..capped.clone() };
         let has_more = nodes > self.asked.nodes && nodes <= *tasks;
         let may_gain_tasks = self.places.iter().any(|partition| partition.takes_cpus_for_tasks)

@@ -68,6 +68,8 @@ fn under_presets() {
     // Slurm then refuses a job that cannot run in one of its partitions.
     let lab = cluster(&confining(PRESETS)).conf("EnforcePartLimits=ALL").start();
     runs_everyday_requests_and_refuses_the_forbidden(&lab);
+    lab.root().run("scontrol update PartitionName=pair MinNodes=2 MaxNodes=4").succeeds();
+    assert_eq!(run(&lab, "bob", "-p pair -n3 --gres=gpu:2").lawful("").gpus, 4);
 }
 
 #[test]

@@ -4,17 +4,17 @@
 //! Each cluster is made up from the seed, and gets the same requests under each policy.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::Value;
 
 use super::layouts::{self, Layout};
 use super::settings::{random, setting};
-use super::site::{queue, stuck};
+use super::site::{stuck, watch_queue};
 use super::stories::Story;
 use crate::limits::grant::Grant;
-use crate::support::{ALLOCATIONS, Lab, project_file, wait_for, wait_until};
+use crate::support::{ALLOCATIONS, Lab, project_file, wait_until};
 
 /// How many requests a cluster gets, and how many of them are queued at once.
 const PER_CLUSTER: u64 = 250;
@@ -225,39 +225,26 @@ fn put_in_force(lab: &Lab, policy: Policy) {
 fn drain(lab: &Lab, mut blockers: Vec<String>) -> HashMap<String, String> {
     // Longer than the scheduler takes to try every job again.
     const PATIENCE: Duration = Duration::from_millis(2500);
-    let (root, mut before, mut cancelled) = (lab.root(), String::new(), HashMap::new());
-    loop {
-        let since = Instant::now();
-        let queue = wait_for("the queue to move", || {
-            std::thread::sleep(Duration::from_millis(300));
-            let queue = queue(lab, &before);
-            let rows = queue.lines().map(|line| Vec::from_iter(line.splitn(3, ' ')));
-            let rows: Vec<_> = rows.filter(|row| blockers.iter().all(|blocker| blocker != row[0])).collect();
-            let is_still = queue == before && rows.iter().all(|row| row[1] == "PENDING");
-            let ended = match (is_still, blockers.is_empty()) {
-                (true, false) => std::mem::take(&mut blockers),
-                // Slurm gives some such jobs no reason.
-                (true, true) if since.elapsed() > 4 * PATIENCE => {
-                    rows.iter().take(1).map(|row| row[0].into()).collect()
-                }
-                (true, true) if since.elapsed() > PATIENCE => {
-                    stuck(&queue).into_iter().map(String::from).collect()
-                }
-                _ => vec![],
-            };
-            for row in rows.iter().filter(|row| ended.iter().any(|job| job == row[0])) {
-                cancelled.insert(row[0].to_string(), format!("({})", row[2]));
-            }
-            if !ended.is_empty() {
-                root.run(&format!("scancel {}", ended.join(" ")));
-            }
-            (queue.is_empty() || queue != before).then_some(queue)
-        });
-        if queue.is_empty() {
-            return cancelled;
+    let mut cancelled = HashMap::new();
+    watch_queue(lab, |queue, still| {
+        let rows = queue.lines().map(|line| Vec::from_iter(line.splitn(3, ' ')));
+        let rows: Vec<_> = rows.filter(|row| blockers.iter().all(|blocker| blocker != row[0])).collect();
+        let ended = match blockers.is_empty() {
+            _ if rows.iter().any(|row| row[1] != "PENDING") => return,
+            false => std::mem::take(&mut blockers),
+            // Slurm gives some such jobs no reason.
+            true if still > 4 * PATIENCE => rows.iter().take(1).map(|row| row[0].into()).collect(),
+            true if still > PATIENCE => stuck(queue).into_iter().map(String::from).collect(),
+            true => return,
+        };
+        for row in rows.iter().filter(|row| ended.iter().any(|job| job == row[0])) {
+            cancelled.insert(row[0].to_string(), format!("({})", row[2]));
         }
-        before = queue;
-    }
+        if !ended.is_empty() {
+            lab.root().run(&format!("scancel {}", ended.join(" ")));
+        }
+    });
+    cancelled
 }
 
 fn grant(start: &Value) -> Grant {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use gresgate::gres::Gpus;
 
-use crate::support::{Lab, Roles, wait_for};
+use crate::support::{Lab, Roles, wait_for, wait_until};
 
 const NODES: &str = "\
 NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=64000
@@ -70,36 +70,46 @@ pub fn run_alone(lab: &Lab, options: &str) -> Option<Grant> {
 /// Waits for every job that can run, cancels the others, and returns the grants by job id.
 pub fn run_queue(lab: &Lab) -> BTreeMap<u32, Grant> {
     let root = lab.root();
-    let mut before = String::new();
-    loop {
-        // Each change in the queue renews the deadline.
-        let since = Instant::now();
-        let queue = wait_for("the queue to move", || {
-            let queue = queue(lab, &before);
-            let mut stuck = stuck(&queue);
-            // 24.05 gives no reason to a job that it cannot place.
-            if stuck.is_empty() && since.elapsed() > Duration::from_secs(5) && !queue.contains("RUNNING") {
-                stuck.extend(queue.split(' ').next());
-            }
-            if queue == before && !stuck.is_empty() {
-                root.run(&format!("scancel {}", stuck.join(" ")));
-            }
-            (queue.is_empty() || queue != before).then_some(queue)
-        });
-        if queue.is_empty() {
-            break;
+    watch_queue(lab, |queue, still| {
+        let mut stuck = stuck(queue);
+        // 24.05 gives no reason to a job that it cannot place.
+        if stuck.is_empty() && still > Duration::from_secs(5) && !queue.contains("RUNNING") {
+            stuck.extend(queue.split(' ').next());
         }
-        before = queue;
-    }
+        if !stuck.is_empty() {
+            root.run(&format!("scancel {}", stuck.join(" ")));
+        }
+    });
     let reports = glob::glob(lab.path("work/*.job").to_str().unwrap()).unwrap().flatten();
     // A job that was cancelled just as it started leaves an empty report.
     let reports = reports.map(|path| lab.read(path.to_str().unwrap())).filter(|report| !report.is_empty());
     reports.map(|report| grant(&report)).collect()
 }
 
+/// Returns once the queue is empty. Whenever no job has changed its state since the last look, `when_still`
+/// gets the queue and for how long that has been so. Reasons do not count, as some never settle.
+pub fn watch_queue(lab: &Lab, mut when_still: impl FnMut(&str, Duration)) {
+    let states =
+        |queue: &str| Vec::from_iter(queue.lines().map(|row| row.split(' ').take(2).collect::<String>()));
+    let mut last = queue(lab, "");
+    while !last.is_empty() {
+        // Each change renews the deadline.
+        let (before, since) = (states(&last), Instant::now());
+        wait_until("the queue to move", || {
+            std::thread::sleep(Duration::from_millis(200));
+            last = queue(lab, &last);
+            let has_moved = states(&last) != before;
+            if !has_moved {
+                when_still(&last, since.elapsed());
+            }
+            has_moved
+        });
+    }
+}
+
 /// Each job's id, state and reason. Without slurmdbd, one scheduler of 23.11 and 24.05 keeps replacing the
 /// other's reason with `InvalidAccount`, so such a job keeps the reason that it had `before`.
-pub fn queue(lab: &Lab, before: &str) -> String {
+fn queue(lab: &Lab, before: &str) -> String {
     let queue = lab.root().run("squeue --noheader --all --sort=i --format='%A %T %r'").succeeds().stdout;
     let row = |line: &str| match line.strip_suffix("InvalidAccount") {
         Some(start) => {
