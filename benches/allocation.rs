@@ -36,11 +36,11 @@ rule = [
 fn cluster(nodes: u32, on_breach: Option<&str>) -> Lab {
     let hardware = "CPUs=16 RealMemory=64000 Gres=gpu:a100:2,gpu:h100:2";
     let layout = format!(
-        "NodeName=n1 {hardware}\nNodeName=x[2-{nodes}] {hardware} State=DOWN\n\
+        "NodeName=n1 {hardware}\nNodeName=x[2-{nodes}] {hardware} State=CLOUD\n\
          PartitionName=gpu Nodes=n1 Default=YES\nPartitionName=rest Nodes=x[2-{nodes}]"
     );
     let policy = format!("version = 1\non_breach = '{}'{POLICY}", on_breach.unwrap_or("log"));
-    let builder = Lab::builder().nodes(&layout).conf(SETTINGS).policy(&policy);
+    let builder = Lab::builder().nodes(&layout).with_cloud_nodes().conf(SETTINGS).policy(&policy);
     builder
         .roles(Roles { controller: true, allocation: on_breach.is_some(), ..Roles::NONE })
         .slurmd(&["n1"])

@@ -92,7 +92,7 @@ fn start(size: usize, confine: Option<bool>) -> Lab {
     for at in 1..=size {
         let (memory, gpu_type, rack) = (500_000 + at, ["a100", "h100"][at / 7 % 2], at % 50);
         let hardware = format!("CPUs=64 RealMemory={memory} Gres=gpu:{gpu_type}:4");
-        writeln!(nodes, "NodeName=n{at} {hardware} Features=host{at},rack{rack} State=IDLE").unwrap();
+        writeln!(nodes, "NodeName=n{at} {hardware} Features=host{at},rack{rack} State=CLOUD").unwrap();
     }
     for at in 0..6 {
         let (first, default) = (at * size / 12 + 1, if at == 0 { "YES" } else { "NO" });
@@ -103,6 +103,7 @@ fn start(size: usize, confine: Option<bool>) -> Lab {
         .conf("MaxJobCount=100000\nMaxArraySize=10002\nMessageTimeout=100\nSlurmdTimeout=0")
         .conf(&format!("SchedulerParameters=bf_interval=-1\nLicenses={licenses}"))
         .nodes(&nodes)
+        .with_cloud_nodes()
         .file("gres.conf", "NodeName=live Name=gpu Type=a100 File=@DIR@/dev/nvidia[0-3]")
         .roles(if confine.is_some() {
             Roles { filter: false, node: false, ..Roles::ALL }
@@ -136,8 +137,6 @@ fn measure(lab: &Lab, size: usize) -> Vec<Row> {
     let (half, twentieth) = (every(2, size), every(20, size));
     let unknown = list(0..14_000, ",", |at| format!("u{at}x"));
     let mut rows = vec![once(lab, "the first job after a start", || submit(lab, "alice", "-G1"))];
-    // Some seconds after its start, slurmctld calls every node, and keeps trying for a while.
-    cpu_once_quiet(lab, Duration::from_secs(15));
 
     for (name, options) in [
         ("a plain job", "-G1".into()),
@@ -226,19 +225,19 @@ fn repeated<F: FnOnce() -> Ran>(lab: &Lab, name: &'static str, prepare: impl Fn(
 
 /// Counts all of slurmctld's threads, until they are quiet again. So it includes the writing of records.
 fn once(lab: &Lab, name: &'static str, request: impl FnOnce() -> Ran) -> Row {
-    let before = cpu_once_quiet(lab, PAUSE);
+    let before = cpu_once_quiet(lab);
     let ran = request();
     let error = (!ran.ok()).then(|| ran.stderr.lines().last().unwrap_or_default().chars().take(90).collect());
-    Row { name, millis: (cpu_once_quiet(lab, PAUSE) - before).as_secs_f64() * 1000.0, error }
+    Row { name, millis: (cpu_once_quiet(lab) - before).as_secs_f64() * 1000.0, error }
 }
 
-fn cpu_once_quiet(lab: &Lab, pause: Duration) -> Duration {
+fn cpu_once_quiet(lab: &Lab) -> Duration {
     let clock = clock_getcpuclockid(lab.controller_pid().unwrap()).unwrap();
     let cpu = || Duration::from(clock.now().unwrap());
     loop {
         let before = cpu();
-        thread::sleep(pause);
-        if cpu() - before < pause / 60 {
+        thread::sleep(PAUSE);
+        if cpu() - before < PAUSE / 60 {
             return cpu();
         }
     }

@@ -131,7 +131,7 @@ impl Asked {
     fn count_cpus(&self, job: &Job) -> u64 {
         let stated = job.min_cpus.map_or(0, u64::from);
         let by_node = if job.given(Field::CpusPerNode) { job.cpus_of_nodes(self.nodes) } else { 0 };
-        let by_task = self.tasks.saturating_mul(job.cpus_per_task.unwrap_or(1).into());
+        let by_task = self.task_slots(job).saturating_mul(job.cpus_per_task.unwrap_or(1).into());
         match job.cpus_of_gpus(self.gpus) {
             // With `--overcommit` the tasks share fewer CPUs, which only the demand takes into account.
             0 => by_task.max(by_node).max(stated),
@@ -139,6 +139,18 @@ impl Asked {
             // Slurm grants the largest amount: every task takes a CPU, whatever `--cpus-per-gpu` says.
             by_gpu => by_gpu.max(by_node).max(by_task).max(stated),
         }
+    }
+
+    /// The tasks that get CPUs. Unless a job has only one, most releases fill each of its nodes up to
+    /// `--ntasks-per-node`, whatever `-n` says.
+    pub fn task_slots(&self, job: &Job) -> u64 {
+        let Some(each) = job.tasks_per_node.filter(|_| self.tasks > 1 && !job.overcommit) else {
+            return self.tasks;
+        };
+        // GPUs by node are counted on the nodes that the job asks for, so its CPUs must be too.
+        let is_by_node = matches!(self.carrier, Some(Field::TresPerNode | Field::TresPerSocket));
+        let needed = job.nodes_from_tasks().filter(|_| !is_by_node).map_or(0, u64::from);
+        self.tasks.max(self.nodes.max(needed).saturating_mul(each.into()))
     }
 
     fn count_shares(&self, job: &Job) -> u64 {

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::cluster::{Cluster, Text};
-use crate::controller::shared::Controller;
+use crate::controller::state::State;
+use crate::controller::user_cache::UserCache;
 use crate::job::{Identity, Moment, Owner, Submission};
 use crate::policy::{self, Breach, Findings, OnBreach, Policy};
 use crate::slurm::ctld::{Starting, accounts};
@@ -50,10 +51,9 @@ impl Case {
     }
 
     /// Judges the job if its findings are still open. True once they no longer are.
-    pub fn settle(&self, controller: &Controller) -> bool {
+    pub fn settle(&self, state: &State, users: &UserCache) -> bool {
         if self.findings.get().is_none() {
-            let (state, identity) =
-                (controller.state.load(), controller.users.at_hand(self.starting.job.uid));
+            let identity = users.at_hand(self.starting.job.uid);
             let findings =
                 guard("a rule", || self.judge(state.current_cluster(), identity)).unwrap_or_default();
             if !findings.lacks_facts || self.cause(&findings).is_some() || self.arrived.elapsed() >= PATIENCE

@@ -56,8 +56,8 @@ impl Gate {
             self.unsettled.extend(tasks.recv_timeout(EVERY));
         }
         self.unsettled.extend(tasks.try_iter());
-        let controller = self.controller;
-        for (task, space) in self.unsettled.extract_if(.., |(task, _)| task.case.settle(controller)) {
+        let (state, users) = (self.controller.state.load_full(), &self.controller.users);
+        for (task, space) in self.unsettled.extract_if(.., |(task, _)| task.case.settle(&state, users)) {
             if task.waits && task.case.stopped_for().is_none() {
                 prolog::succeed(task.case.starting.job_id);
             }

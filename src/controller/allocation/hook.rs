@@ -27,7 +27,8 @@ pub fn start(controller: &Controller, record: &JobRecord) -> bool {
     let case = Arc::new(Case { arrived, starting, policy, privileged, submitted, findings: OnceLock::new() });
 
     // A job that runs whatever the rules say is judged later, without the locks.
-    let mut waits = case.may_be_held() && (!case.settle(controller) || case.stopped_for().is_some());
+    let mut waits =
+        case.may_be_held() && (!case.settle(&state, &controller.users) || case.stopped_for().is_some());
     let has_task = waits || notes::has_reason(&case.starting.admin_comment);
     if has_task && !controller.allocations.assign(Task { case: Arc::clone(&case), waits }) && waits {
         log::error(format_args!("job {} starts unchecked: too many others wait", case.starting.job_id));

@@ -65,7 +65,9 @@ impl Recorder {
             .take()
             .or_else(|| self.controller.allocations.events.receiver().try_recv().ok())?;
         match &next.0 {
-            Event::Start(case, _) if !case.settle(self.controller) && !exiting => {
+            Event::Start(case, _)
+                if !case.settle(&self.controller.state.load(), &self.controller.users) && !exiting =>
+            {
                 self.unsettled = Some(next);
                 None
             }

@@ -83,5 +83,5 @@ impl Narrowing<'_> {
 
 /// The job wants as many nodes as it can get, and not as few as it needs.
 pub fn takes_most_nodes(job: &Job) -> bool {
-    !job.fewest_nodes && (job.max_nodes.is_some() || job.spread)
+    !job.fewest_nodes && (job.max_nodes.is_some() || (job.spread && job.given(Field::Tasks)))
 }

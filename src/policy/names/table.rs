@@ -91,7 +91,7 @@ fn totals() -> Vec<Name> {
             .given_by(Field::MinNodes | Field::MaxNodes).code(Code::Nodes).rewrite_by(AMOUNT, Kind::Count, apply::nodes),
         fact("job.max_nodes", size::max_nodes, Int, "The most nodes that the job can be granted.").code(Code::Nodes),
         fact("job.cpus", size::cpus, Int,
-            "The CPUs in all: the largest of `--cpus-per-gpu` or `DefCpuPerGPU` times the GPUs, `-c` or 1 times the tasks, `--mincpus` times the nodes, what `MaxMemPerCPU` makes of the job's memory, and an update's `NumCPUs`. `has` is true for any of those options.")
+            "The CPUs in all: the largest of `--cpus-per-gpu` or `DefCpuPerGPU` times the GPUs, `-c` or 1 times the tasks or the room that `--ntasks-per-node` leaves for them, `--mincpus` times the nodes, what `MaxMemPerCPU` makes of the job's memory, and an update's `NumCPUs`. `has` is true for any of those options.")
             .given_by(CPU_OPTIONS).code(Code::Cpus).rewrite_by(AMOUNT, Kind::Count, cpus::in_all),
         fact("job.max_cpus", size::max_cpus, Int, "The most CPUs that the job can be granted.").code(Code::Cpus),
         fact("job.max_cpus_per_gpu", size::max_cpus_per_gpu, Int,

@@ -19,19 +19,21 @@ pub fn per_node(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
 pub fn per_gpu(job: &mut Job, edit: &Edit) -> Evaluated<Fields> {
     let asked = Asked::of(job).map_err(failure)?;
     // Every task takes a CPU. With more tasks than CPUs, `--cpus-per-gpu` would only spread the job.
+    let slots = asked.task_slots(job);
     if *edit.action == Action::AtMost
         && !job.overcommit
-        && asked.tasks > asked.gpus.saturating_mul(edit.count().into())
+        && slots > asked.gpus.saturating_mul(edit.count().into())
     {
-        return restate(job, Field::MinCpus, u32::try_from(asked.tasks).unwrap_or(u32::MAX));
+        return restate(job, Field::MinCpus, u32::try_from(slots).unwrap_or(u32::MAX));
     }
     restate(job, Field::CpusPerGpu, edit.count())
 }
 
 fn restate(job: &mut Job, field: Field, count: u32) -> Evaluated<Fields> {
     let asked = Asked::of(job).map_err(failure)?;
+    let slots = asked.task_slots(job);
     let total = u64::from(count).saturating_mul(match field {
-        Field::CpusPerTask => asked.tasks,
+        Field::CpusPerTask => slots,
         Field::CpusPerNode => asked.nodes,
         Field::CpusPerGpu => asked.gpus,
         _ => 1,
@@ -44,7 +46,7 @@ fn restate(job: &mut Job, field: Field, count: u32) -> Evaluated<Fields> {
         // Slurm never starts a job that names two types and has CPUs per GPU.
         Field::CpusPerGpu if asked.types.len() < 2 => per_gpu(job, Some(count)),
         _ => {
-            let lowered = job.cpus_per_task.map(|each| each.min(share(asked.tasks)));
+            let lowered = job.cpus_per_task.map(|each| each.min(share(slots)));
             per_gpu(job, None) | per_task(job, lowered)
         }
     };
@@ -55,7 +57,7 @@ fn restate(job: &mut Job, field: Field, count: u32) -> Evaluated<Fields> {
     if by_node || job.cpus_per_node > Some(share(asked.nodes)) {
         changed |= job.put(Field::CpusPerNode, |job| &mut job.cpus_per_node, Some(share(asked.nodes)));
     }
-    let least = if job.cpus_per_gpu.is_some() && !job.overcommit { asked.tasks } else { 0 };
+    let least = if job.cpus_per_gpu.is_some() && !job.overcommit { slots } else { 0 };
     if Asked::of(job).map_err(failure)?.cpus != total.max(least) {
         changed |= job.put(Field::MinCpus, |job| &mut job.min_cpus, Some(share(1)));
     }

@@ -172,6 +172,20 @@ fn a_contiguous_job_stays_within_the_limit_whatever_lies_in_its_gaps() {
     assert_eq!(run(&lab, "bob", "-w a[1-2] --contiguous --gres=gpu:a100:2").gpus, 4);
 }
 
+/// From 25.05, Slurm gives such a job a further node for each weight.
+#[test]
+fn a_spread_job_without_a_task_count_stays_within_the_limit() {
+    let lab = cluster(&confining(PRESETS)).start();
+    for (node, weight) in [("a2", 2), ("a3", 3), ("a4", 4)] {
+        lab.root().run(&format!("scontrol update NodeName={node} Weight={weight}")).succeeds();
+    }
+    let options = "--gres=gpu:a100:2 --spread-job";
+    assert_eq!(run(&lab, "root", options).gpus > 4, RELEASE >= "25.05");
+    for more in ["", "-w a2", "--gpus=a100:4"] {
+        assert!(run(&lab, "bob", &format!("{options} {more}")).lawful(more).gpus >= 2);
+    }
+}
+
 /// Up to 24.05, Slurm takes spare CPUs for further tasks, and gives those their GPUs.
 #[test]
 fn spare_cpus_bring_no_gpus() {

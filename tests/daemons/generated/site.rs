@@ -10,7 +10,7 @@ use crate::support::{Lab, Roles, wait_for, wait_until};
 const NODES: &str = "\
 NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=64000
 NodeName=m[1-3] Gres=gpu:a100:2,gpu:h100:2 Features=new
-NodeName=p[1-2] Gres=gpu:a100:4 Features=old
+NodeName=p[1-2] Gres=gpu:a100:4 Features=old Weight=2
 NodeName=c1
 NodeName=t[1-2] Gres=gpu:a100:4 CoresPerSocket=4 ThreadsPerCore=2
 PartitionName=DEFAULT MaxTime=2-0 State=UP

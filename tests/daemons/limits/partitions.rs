@@ -96,6 +96,17 @@ fn cpus_per_gpu_do_not_multiply_the_gpus_of_a_task() {
 }
 
 #[test]
+fn tasks_per_node_bring_cpus_even_without_their_tasks() {
+    let lab = start("version = 1\n[[rule]]\nuse = 'max-per-gpu'\ncpus = 4");
+    let greedy = "--gpus=2 -n2 --ntasks-per-node=8 -c2";
+    submit(&lab, "bob", greedy).fails().says("16 CPUs with 2 GPUs");
+    if RELEASE < "24.05" {
+        assert_eq!(run(&lab, "root", greedy).cpus, 16);
+    }
+    assert!(run(&lab, "bob", "--gpus=2 -n2 --ntasks-per-node=4 -c2").cpus <= 8);
+}
+
+#[test]
 fn amounts_per_gpu_that_outlast_an_update_count() {
     let lab = start(&data("policy.toml"));
     let within = |job| {

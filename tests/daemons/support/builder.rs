@@ -67,6 +67,13 @@ impl Builder {
         self
     }
 
+    /// For a large cluster of nodes with `State=CLOUD`. slurmctld would call nodes in any other state, and
+    /// run out of threads as none answers.
+    pub fn with_cloud_nodes(self) -> Self {
+        let shown = if super::RELEASE < "23.02" { "PrivateData=cloud" } else { "" };
+        self.conf(shown)
+    }
+
     /// Copies another plugin into `plugins/`, under a name such as `job_submit_tick.so`.
     pub fn plugin(mut self, name: &str, library: &Path) -> Self {
         self.plugins.push((name.into(), library.into()));
