@@ -74,6 +74,9 @@ pub struct Partition {
     /// A job that gets more nodes than its total of GPUs may get that total on each.
     #[serde(skip_serializing_if = "Not::not")]
     pub repeats_gpu_total: bool,
+    /// Its nodes differ in weight, and for that this Slurm gives a job with `--spread-job` too many.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub overspreads: bool,
     /// The tasks that get `--gpus-per-task` are counted from the job's CPUs.
     #[serde(skip_serializing_if = "Not::not")]
     pub takes_cpus_for_tasks: bool,

@@ -24,12 +24,21 @@ impl AskedType {
 }
 
 pub fn node_bounds(estimate: &Estimate) -> Bounds {
+    let (Estimate { job, capacity, terms, .. }, meant) = (*estimate, nodes_as_meant(estimate));
+    let is_lone = job.max_nodes == Some(1) || (job.tasks == Some(1) && job.given(Field::Tasks));
+    if job.spread && terms.overspreads && !is_lone {
+        return Bounds { max: u64::MAX, ..meant }
+            .capped(capacity.map_or(u64::MAX, |capacity| capacity.nodes));
+    }
+    meant
+}
+
+fn nodes_as_meant(estimate: &Estimate) -> Bounds {
     let Estimate { job, asked, capacity, terms, .. } = *estimate;
     let stated = asked.nodes.max(job.nodes_from_tasks().unwrap_or(0).into());
-    let has_both = asked.types.iter().find(|gpu_type| gpu_type.per_job > 0 && gpu_type.per_node > 0);
-    let stated = has_both.map_or(stated, |gpus| gpus.per_job.div_ceil(gpus.per_node).max(stated));
-    if has_both.is_some() && !estimate.spreads_freely() {
-        return Bounds::exactly(stated);
+    if let Some(gpu_type) = asked.types.iter().find(|gpu_type| gpu_type.per_job > 0 && gpu_type.per_node > 0)
+    {
+        return Bounds::exactly(gpu_type.per_job.div_ceil(gpu_type.per_node).max(stated));
     }
     let cpus = job.cpus_of_tasks(asked).max(job.min_cpus.unwrap_or(0).into());
     let needed = capacity.map_or(0, |capacity| {
@@ -47,12 +56,6 @@ pub fn node_bounds(estimate: &Estimate) -> Bounds {
 }
 
 impl Estimate<'_, '_> {
-    /// For `--spread-job`, newer releases add nodes that the job does not need: one of each weight, and more
-    /// for a total of GPUs. Only `-n` and `-N` stop them.
-    fn spreads_freely(&self) -> bool {
-        self.job.spread && self.terms.repeats_gpu_total
-    }
-
     /// On a busy cluster Slurm takes the least that a node may give, from as many nodes as it needs.
     fn widest(&self, cpus: u64) -> u64 {
         let Self { job, asked, capacity, terms, .. } = *self;
@@ -77,7 +80,9 @@ impl Estimate<'_, '_> {
                 None => gpu_type.total(asked).div_ceil(by_task),
             }
         };
-        let for_cpus = if self.spreads_freely() { u64::MAX } else { for_cpus };
+        // For `--spread-job`, newer releases add nodes for a total of GPUs without counting the ones they have.
+        let has_total = asked.types.iter().any(|gpu_type| gpu_type.per_job > 0);
+        let for_cpus = if job.spread && has_total && terms.repeats_gpu_total { u64::MAX } else { for_cpus };
         let tasks = job.tasks.filter(|_| job.given(Field::Tasks)).map_or(u64::MAX, u64::from);
         let spread = asked.types.iter().map(for_gpus).fold(for_cpus, u64::max).min(tasks);
         // `--contiguous` fills the gaps in a node list.
@@ -183,6 +188,7 @@ impl Estimate<'_, '_> {
         let cpus_per_gpu = job.cpus_per_gpu.map(u64::from).or(terms.default_cpus_per_gpu).unwrap_or(0);
         let several_cpus = terms.cpus_for_memory(job, cpus, 1) > 1
             || job.enforces_binding()
+            || job.tasks_per_node > Some(1)
             || job.min_cpus.map(u64::from) > Some(nodes.min)
             || cpus_per_gpu.saturating_mul(gpu_type.per_socket) > 1;
         let most = capacity.most_sockets_with(name);

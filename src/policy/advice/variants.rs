@@ -23,6 +23,7 @@ pub struct Variant<'a> {
     adds_gpu: bool,
     pub gpu_type: Option<&'a str>,
     shares_nodes: bool,
+    drops_spread: bool,
     /// Without the job's constraint and list of nodes.
     on_any_node: bool,
     pub lowers_amounts: bool,
@@ -38,6 +39,9 @@ pub fn variants<'a>(job: &Job, asked: &Asked, cluster: &'a Cluster, types: &[&'a
         all.extend(Vec::from_iter(changed));
     };
     combine(vec![(LOWER_AMOUNTS, &|to| Variant { lowers_amounts: true, ..to })]);
+    if job.spread {
+        combine(vec![(NARROWER, &|to| Variant { drops_spread: true, ..to })]);
+    }
     if job.sharing == Some(Sharing::Exclusive) {
         // Whole nodes may have been the job's way to ask for GPUs.
         combine(vec![(NOT_EXCLUSIVE, &|to| Variant { shares_nodes: true, adds_gpu: asked.gpus == 0, ..to })]);
@@ -96,6 +100,7 @@ impl Variant<'_> {
         if self.shares_nodes {
             job.sharing = None;
         }
+        job.spread &= !self.drops_spread;
         if self.on_any_node {
             (job.constraint, job.prefer, job.required_nodes) = (None, None, None);
         }

@@ -22,6 +22,8 @@ pub struct Narrowing<'a> {
     pub tasks_per_node: Option<u32>,
     /// The rest leaves no nodes that meet the job's `--prefer`.
     pub drops_preference: bool,
+    /// Slurm would not heed the cap beside `--spread-job`.
+    pub drops_spread: bool,
 }
 
 impl Narrowing<'_> {
@@ -51,6 +53,7 @@ impl Narrowing<'_> {
         if self.tasks_per_node.is_some() {
             changed |= job.put(Field::TasksPerNode, |job| &mut job.tasks_per_node, self.tasks_per_node);
         }
+        job.spread &= !self.drops_spread;
         (job, changed)
     }
 
@@ -72,12 +75,13 @@ impl Narrowing<'_> {
         let tasks = self.tasks_per_node.map(|each| format!("{} per node", counted(each.into(), "task")));
         let parts = [partitions, self.gpu_type.map(|name| format!("{name} GPUs")), excluded, nodes, tasks];
         let limits = Vec::from_iter(parts.into_iter().flatten()).join(" and ");
-        let preference = match (self.drops_preference, limits.is_empty()) {
-            (false, _) => "",
-            (true, false) => ", without --prefer",
-            (true, true) => "its nodes without --prefer",
-        };
-        printable(&limits).into_owned() + preference
+        let dropped = [(self.drops_preference, "--prefer"), (self.drops_spread, "--spread-job")];
+        let dropped = Vec::from_iter(dropped.into_iter().filter_map(|(is, option)| is.then_some(option)));
+        match (printable(&limits), dropped.join(" and ")) {
+            (limits, dropped) if dropped.is_empty() => limits.into(),
+            (limits, dropped) if limits.is_empty() => format!("its nodes without {dropped}"),
+            (limits, dropped) => format!("{limits}, without {dropped}"),
+        }
     }
 }
 

@@ -253,6 +253,10 @@ impl<'a, 't> Search<'a, 't> {
     /// The ways to keep the job to the `nodes` that it needs, the loosest first.
     fn on_nodes(&self, free: &Narrowing<'a>, nodes: u64) -> Vec<Narrowing<'a>> {
         let (job, Asked { tasks, types, .. }) = (self.job, &self.asked);
+        // No update can take the option away.
+        let is_new = self.trials.inputs.submission.update.is_none();
+        let drops_spread = is_new && job.spread && self.places.iter().any(|partition| partition.overspreads);
+        let free = &Narrowing { drops_spread, ..free.clone() };
         // Slurm raises a job to its partition's MinNodes only as long as the job states no nodes.
         let partitions = free.partitions.as_ref().unwrap_or(&self.places).iter();
         let floor = partitions.map(|partition| u64::from(partition.min_nodes)).min();

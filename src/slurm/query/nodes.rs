@@ -44,6 +44,8 @@ pub struct Node {
     pub sockets: u32,
     /// Of one core.
     pub threads: u32,
+    /// Slurm takes the nodes of the lowest weight first.
+    pub weight: u32,
     /// MB that jobs can have.
     pub memory: u64,
     pub allocated_memory: u64,
@@ -157,6 +159,7 @@ impl Node {
                 allocated_cpus: allocated_cpus.into(),
                 sockets: node.sockets.into(),
                 threads: node.threads.into(),
+                weight: node.weight,
                 memory: node.real_memory.saturating_sub(node.mem_spec_limit),
                 allocated_memory,
                 free_memory: Some(node.free_mem).filter(|&free| free < u64::from(sys::NO_VAL)),

@@ -37,6 +37,12 @@ pub fn cluster(nodes: &Nodes, partitions: &Partitions, config: &Config) -> Clust
     for ((partition, info), known) in cluster.partitions.iter_mut().zip(&partitions.list).zip(known) {
         partition.has_hidden_nodes = known < info.node_count();
     }
+    let mut weights = vec![None; partitions.list.len()];
+    for (node, membership) in members.iter().filter(|_| release::SPREADS_OVER_WEIGHTS) {
+        for &at in membership {
+            cluster.partitions[at].overspreads |= *weights[at].get_or_insert(node.weight) != node.weight;
+        }
+    }
     cluster.partitions.sort_by(|a, b| a.name.cmp(&b.name));
     cluster
 }
@@ -87,6 +93,7 @@ pub fn with_new_settings(cluster: &Cluster, partitions: &Partitions, config: &Co
         Some(Partition {
             shapes: old.shapes.clone(),
             has_hidden_nodes: old.has_hidden_nodes,
+            overspreads: old.overspreads,
             ..partition(by_name.get(&old.name)?, config)
         })
     };
@@ -132,6 +139,7 @@ fn partition(info: &PartitionInfo, config: &Config) -> Partition {
         max_nodes: info.max_nodes,
         is_closed: info.is_closed,
         has_hidden_nodes: false,
+        overspreads: false,
         qos: info.qos.clone(),
         settings: Some(Box::new(info.settings.clone())),
         min_nodes: info.min_nodes,

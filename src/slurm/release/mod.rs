@@ -58,6 +58,8 @@ pub const ANY_UPDATE_RECOUNTS_TASKS: bool = since(23, 2) && !since(25, 11);
 pub const BLAMES_THE_ACCOUNT: bool = since(23, 11) && !since(24, 11);
 /// A job that gets two nodes more than its total of GPUs may get that total on each node.
 pub const REPEATS_GPU_TOTAL: bool = since(24, 5);
+/// With `--spread-job`, a job that may have two nodes gets a further one of each weight, whatever `-N` says.
+pub const SPREADS_OVER_WEIGHTS: bool = since(25, 5);
 /// The tasks that get `--gpus-per-task` are counted from the job's CPUs, whatever `-n` says.
 pub const TAKES_CPUS_FOR_TASKS: bool = !since(24, 11);
 /// slurmctld crashes on `--spread-job` beside GRES for the job or for each task.

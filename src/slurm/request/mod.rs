@@ -51,7 +51,7 @@ pub unsafe fn write_back(desc: &mut sys::job_desc_msg_t, judged: &Submission, jo
             || job.asks_for_gres(Field::TresPerTask)
             || job.tasks_per_gpu.is_some()
     };
-    if release::SPREAD_WITH_TOTAL_CRASHES && job.spread && has_total() {
+    if !job.spread || (release::SPREAD_WITH_TOTAL_CRASHES && has_total()) {
         desc.bitflags &= !(sys::SPREAD_JOB as u64);
     }
     // SAFETY: the caller's contract.

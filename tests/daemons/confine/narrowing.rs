@@ -1,7 +1,7 @@
 //! Jobs that Slurm only could place beyond a rule run within it, and others are refused.
 
 use super::site::{OWN_RULES, PRESETS, cancel, cluster, grant_of, run, submit};
-use crate::support::{DECISIONS, Lab, RELEASE};
+use crate::support::{DECISIONS, Lab, RELEASE, wait_until};
 
 /// Stock Slurm could place each of these beyond a limit.
 const EVERYDAY: [&str; 23] = [
@@ -174,15 +174,20 @@ fn a_contiguous_job_stays_within_the_limit_whatever_lies_in_its_gaps() {
 
 /// From 25.05, Slurm gives such a job a further node for each weight.
 #[test]
-fn a_spread_job_without_a_task_count_stays_within_the_limit() {
+fn a_spread_job_stays_within_the_limit_on_nodes_of_several_weights() {
     let lab = cluster(&confining(PRESETS)).start();
+    let spread = "--gres=gpu:a100:2 --spread-job";
+    assert_eq!(submit(&lab, "bob", &format!("-H -N2 {spread}")).succeeds().stderr, "");
     for (node, weight) in [("a2", 2), ("a3", 3), ("a4", 4)] {
         lab.root().run(&format!("scontrol update NodeName={node} Weight={weight}")).succeeds();
     }
-    let options = "--gres=gpu:a100:2 --spread-job";
-    assert_eq!(run(&lab, "root", options).gpus > 4, RELEASE >= "25.05");
-    for more in ["", "-w a2", "--gpus=a100:4"] {
-        assert!(run(&lab, "bob", &format!("{options} {more}")).lawful(more).gpus >= 2);
+    let is_faulty = RELEASE >= "25.05";
+    assert_eq!(run(&lab, "root", &format!("-N2 {spread}")).gpus, if is_faulty { 8 } else { 4 });
+    wait_until("the weights to be known", || {
+        submit(&lab, "bob", &format!("-H -N2 {spread}")).stderr.contains("without --spread-job") == is_faulty
+    });
+    for (more, gpus) in [("", 2), ("-w a2", 2), ("-N1", 2), ("-N2", 4), ("-n8", 4)] {
+        assert_eq!(run(&lab, "bob", &format!("{spread} {more}")).lawful(more).gpus, gpus, "{more}");
     }
 }
 

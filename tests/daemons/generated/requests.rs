@@ -72,7 +72,7 @@ pub fn options(random: &mut Rng) -> String {
 /// GPUs by task, beside something that brings more CPUs than the tasks need.
 pub fn with_spare_cpus(random: &mut Rng) -> String {
     const SPARE: &Menu = &[
-        (1.0, &["-p <mixed;plain;all;bounded;by-gpu;threads>"]),
+        (1.0, &["-p <mixed;plain;all;bounded;by-gpu;threads;by-gpu,mixed;by-gpu,by-two;bounded,mixed>"]),
         (1.0, &["--gpus-per-task=<1;1;2;a100:1;a100:2>"]),
         (1.0, &["-n#", "-n#", "-n2 -N<1;2;1-2>", "-N<1;2>", "-N2 --ntasks-per-node=1", "--gpus=<2;4>"]),
         (0.5, &["--mincpus=<#;8;16>", "--mincpus=#", "--cpus-per-gpu=#"]),

@@ -17,7 +17,8 @@ PartitionName=DEFAULT MaxTime=2-0 State=UP
 PartitionName=mixed Nodes=m[1-3] Default=YES
 PartitionName=plain Nodes=p[1-2]
 PartitionName=bounded Nodes=m1,p[1-2] MaxMemPerCPU=1000
-PartitionName=by-gpu Nodes=m1,p[1-2] DefCpuPerGPU=3
+PartitionName=by-gpu Nodes=m1,p[1-2] DefCpuPerGPU=4
+PartitionName=by-two Nodes=m[2-3] DefCpuPerGPU=2
 PartitionName=threads Nodes=t[1-2] MaxMemPerCPU=2000
 PartitionName=cpu Nodes=c1
 PartitionName=whole Nodes=m3,p2 OverSubscribe=EXCLUSIVE

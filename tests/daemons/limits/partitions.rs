@@ -106,6 +106,18 @@ fn tasks_per_node_bring_cpus_even_without_their_tasks() {
     assert!(run(&lab, "bob", "--gpus=2 -n2 --ntasks-per-node=4 -c2").cpus <= 8);
 }
 
+/// Up to 24.05, Slurm would make further tasks of the CPUs that the job keeps, and give them GPUs.
+#[test]
+fn a_move_to_fewer_cpus_per_gpu_brings_no_gpus() {
+    let lab = start("version = 1\n[[rule]]\nuse = 'max-gpus'\nper_job = 1");
+    lab.root().run("scontrol update PartitionName=gpu JobDefaults=DefCpuPerGPU=2").succeeds();
+    let job = submit(&lab, "bob", "--begin=now+1hour -p fat --gpus-per-task=1 -n1").job_id();
+    update(&lab, job, "TimeLimit=5").succeeds();
+    assert_eq!(update(&lab, job, "Partition=gpu").ok(), RELEASE >= "24.11");
+    update(&lab, job, "StartTime=now").succeeds();
+    assert_eq!(grant_of(&lab, job).all_gpus(), 1);
+}
+
 #[test]
 fn amounts_per_gpu_that_outlast_an_update_count() {
     let lab = start(&data("policy.toml"));
