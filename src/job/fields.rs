@@ -287,6 +287,8 @@ macro_rules! job_properties {
             overcommit: bool, at (overcommit) as overcommit;
             /// `--spread-job`.
             spread: bool, at (bitflags) as spread;
+            /// `--distribution=plane`. Newer releases put no more tasks than this on a node of a GPU job.
+            plane_size: Option<u32>, at (task_dist, plane_size) as plane_size;
             /// The job has a `-w`, of which this Slurm takes only as many nodes as the job asks for.
             picks_from_list: bool, at (req_nodes) as picks_from_list;
             /// `--use-min-nodes`.

@@ -65,6 +65,7 @@ impl Estimate<'_, '_> {
         let per_task = u64::from(job.cpus_per_task.unwrap_or(1).max(1));
         let ratio = job.tasks_per_node.or(job.tasks_per_gpu).filter(|_| !job.spread).map(u64::from);
         let tasks_together = ratio.or(whole.map(|(_, cpus)| cpus / per_task)).unwrap_or(1).max(1);
+        let tasks_together = tasks_together.min(job.plane_size.map_or(u64::MAX, u64::from));
         let cpus_together = tasks_together * per_task;
         let for_tasks =
             if job.overcommit { asked.tasks } else { job.cpus_of_tasks(asked).div_ceil(cpus_together) };
@@ -121,31 +122,6 @@ impl Estimate<'_, '_> {
             Some(tasks) => Bounds { min: tasks.into(), max: asked.tasks.max(filled.max) },
             None => filled.at_least(Bounds::exactly(asked.tasks)),
         }
-    }
-
-    /// The most tasks that Slurm may give GPUs to. Older releases count them from the job's CPUs.
-    pub(super) fn served_tasks(&self, gpu_type: &AskedType, nodes: Bounds, tasks: Bounds) -> u64 {
-        let Self { job, terms, capacity, .. } = *self;
-        if !terms.takes_cpus_for_tasks || gpu_type.per_task == 0 || job.tasks_per_node.is_some() {
-            return tasks.max;
-        }
-        let given = |field, count: Option<u32>| count.filter(|_| job.given(field)).map_or(0, u64::from);
-        let (nodes, per_task) = (nodes.max.min(tasks.max), u64::from(job.cpus_per_task.unwrap_or(1).max(1)));
-        let cpus = given(Field::MinCpus, job.min_cpus)
-            .max(nodes.saturating_mul(given(Field::CpusPerNode, job.cpus_per_node)))
-            .max(terms.cpus_for_memory(job, 0, nodes));
-        // A lone task keeps only its own cores, and each task that Slurm adds needs a CPU of those.
-        let is_lone = tasks.max == 1 && job.tasks_per_socket.or(job.ntasks_per_core).is_none();
-        let room = capacity.filter(|_| is_lone).map_or(u64::MAX, |capacity| {
-            let by_gpu = self.cpus_per_gpu().unwrap_or(0).saturating_mul(gpu_type.per_task);
-            let own = terms.cpus_for_memory(job, per_task.max(by_gpu), 0);
-            own.saturating_mul(capacity.most_threads())
-        });
-        let by_gpu = job.cpus_per_gpu.filter(|_| gpu_type.name.is_some()).map_or(0, u64::from);
-        tasks
-            .max
-            .saturating_mul(by_gpu.saturating_mul(gpu_type.per_task).max(1))
-            .max((cpus / per_task).min(room))
     }
 
     pub(super) fn type_bounds(&self, gpu_type: &AskedType, nodes: Bounds, tasks: Bounds) -> Bounds {

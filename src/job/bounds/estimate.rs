@@ -176,7 +176,10 @@ impl Estimate<'_, '_> {
 
     fn cpu_bounds(&self, demand: &Demand, tasks: Bounds) -> Bounds {
         let (job, nodes) = (self.job, demand.nodes);
-        let sharers = if job.overcommit { nodes } else { tasks };
+        let by_gpu =
+            job.tasks_per_gpu.filter(|_| !job.given(Field::Tasks) && !demand.whole_nodes).unwrap_or(0);
+        let most_tasks = Bounds { min: 0, max: demand.gpus.max }.scaled(by_gpu.into());
+        let sharers = if job.overcommit { nodes } else { tasks.at_least(most_tasks) };
         // GPUs that Slurm adds by mistake bring no CPUs.
         let is_multiplied =
             self.asked.types.iter().any(|gpu_type| self.served_tasks(gpu_type, nodes, tasks) > tasks.max);

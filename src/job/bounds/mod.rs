@@ -6,6 +6,7 @@ mod demand;
 mod estimate;
 mod placement;
 mod range;
+mod spare_cpus;
 mod terms;
 
 pub use demand::{Demand, TypeDemand};

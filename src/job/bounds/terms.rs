@@ -9,6 +9,8 @@ pub struct Terms {
     pub default_memory: Option<Memory>,
     pub default_memory_per_gpu: Option<u64>,
     pub default_cpus_per_gpu: Option<u64>,
+    /// Where that default is from another partition: this one's own if it is lower, or 0 for none.
+    pub lower_cpus_per_gpu: Option<u64>,
     pub max_memory_per_cpu: Option<u64>,
     pub exclusive: bool,
     pub repeats_gpu_total: bool,
@@ -37,6 +39,7 @@ impl Terms {
             default_memory: partition.default_memory,
             default_memory_per_gpu: partition.default_memory_per_gpu,
             default_cpus_per_gpu: partition.default_cpus_per_gpu,
+            lower_cpus_per_gpu: None,
             max_memory_per_cpu: partition.max_memory_per_cpu,
             exclusive: partition.exclusive,
             repeats_gpu_total: partition.repeats_gpu_total,
@@ -108,6 +111,8 @@ impl Inherited {
         let mixed = self.terms.iter().map(move |other| Terms {
             default_memory: other.default_memory.or(own.default_memory),
             default_cpus_per_gpu: other.default_cpus_per_gpu.or(own.default_cpus_per_gpu),
+            lower_cpus_per_gpu: (other.default_cpus_per_gpu > own.default_cpus_per_gpu)
+                .then(|| own.default_cpus_per_gpu.unwrap_or(0)),
             max_memory_per_cpu: other.max_memory_per_cpu.or(own.max_memory_per_cpu),
             exclusive: other.exclusive || own.exclusive,
             ..own

@@ -137,6 +137,8 @@ impl Room {
         }
         let by_socket = job.tasks_per_socket.map(|each| kind.sockets.saturating_mul(each.into()));
         tasks = tasks.min(by_socket.unwrap_or(u64::MAX));
+        let by_planes = job.plane_size.filter(|_| partition.repeats_gpu_total && asked.gpus > 0);
+        tasks = tasks.min(by_planes.map_or(u64::MAX, u64::from));
         let filled = job.tasks_per_node.map_or(1, u64::from);
         let holds = tasks >= filled
             && cpus >= job.cpus_per_node.unwrap_or(1).into()

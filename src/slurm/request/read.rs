@@ -253,6 +253,12 @@ fn spread(flags: u64) -> bool {
     flags & sys::SPREAD_JOB as u64 != 0
 }
 
+fn plane_size(distribution: u32, size: u16) -> Option<u32> {
+    let is_by_planes =
+        distribution != NO_VAL && distribution & sys::SLURM_DIST_STATE_BASE == sys::SLURM_DIST_PLANE;
+    is_by_planes.then(|| small_count(size).unwrap_or(1))
+}
+
 fn cron_job(flags: u64) -> bool {
     flags & sys::CRON_JOB as u64 != 0
 }

@@ -88,13 +88,15 @@ fn compare(lab: &Lab, ran: &[Ran], may_fall_short: fn(&Asked) -> bool) {
         let model = |name| within(demand.gpus_of(name), grant.gpus.by_type.get(name).copied().unwrap_or(0));
         let adds_cpus = job.cpus_per_gpu.is_some()
             || options.contains("enforce")
-            || ["by-gpu", "threads"].contains(&grant.partition.as_str());
+            || ["by-gpu", "threads"].iter().any(|partition| options.contains(partition));
+        let is_as_asked = grant.nodes == asked.nodes && !demand.whole_nodes && grant.partition != "bounded";
         let checks = [
             ("GPUs", within(recorded, grant.gpus.total) && (recorded.min == 0 || grant.gpus.total > 0)),
             ("models", model("a100") && model("h100")),
             ("nodes", within(demand.nodes, grant.nodes)),
             // Slurm may grant fewer CPUs than `--mincpus`, and adds some to suit the GPUs or fill a core.
             ("CPUs", grant.cpus <= demand.cpus.max || adds_cpus),
+            ("CPUs on the nodes asked for", grant.cpus <= asked.cpus || adds_cpus || !is_as_asked),
         ];
         if let Some((what, _)) = checks.into_iter().find(|(_, holds)| !holds) {
             faults.push(format!("{what}: sbatch {options}\n  {grant:?}\n  {demand:?}"));

@@ -100,6 +100,7 @@ pub fn with_rare_options(random: &mut Rng) -> String {
                 "--hint=<nomultithread;multithread;compute_bound;memory_bound>",
             ],
         ),
+        (0.1, &["--spread-job", "--ntasks-per-node=8", "--ntasks-per-socket=4"]),
         (0.3, &["-m <cyclic;block,Pack;block,NoPack;plane=#;block:block>"]),
     ];
     let both = |_| format!("{} {}", options(random), pick(random, RARE));

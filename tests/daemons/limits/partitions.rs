@@ -119,6 +119,30 @@ fn a_move_to_fewer_cpus_per_gpu_brings_no_gpus() {
 }
 
 #[test]
+fn nor_does_a_start_in_the_second_of_two_such_partitions() {
+    let lab = start("version = 1\nconfine = true\n[[rule]]\nuse = 'max-gpus'\nper_job = 1");
+    lab.root().run("scontrol update PartitionName=gpu JobDefaults=DefCpuPerGPU=2").succeeds();
+    grant_of(&lab, submit(&lab, "root", "-w a1 -p force --gres=gpu:4").job_id());
+    let [stock, confined] = ["root", "bob"].map(|user| {
+        grant_of(&lab, submit(&lab, user, "-p fat,gpu --gpus-per-task=1 -n1").job_id()).all_gpus()
+    });
+    assert_eq!((stock > 1, confined), (RELEASE < "24.11", 1));
+}
+
+#[test]
+fn planes_spread_whole_nodes() {
+    let lab = start(&data("policy.toml"));
+    lab.root().run("scontrol update NodeName=a[2-4] Weight=2").succeeds();
+    let whole = "-p force --exclusive -x a[3-4] -n2 --gpus-per-task=a100:1";
+    assert_eq!(run(&lab, "bob", whole).all_gpus(), 4);
+    submit(&lab, "bob", &format!("{whole} -m plane=1")).fails().says("could get 8 GPUs");
+    assert_eq!(
+        run(&lab, "root", &format!("{whole} -m plane=1")).nodes,
+        if RELEASE < "24.05" { 1 } else { 2 }
+    );
+}
+
+#[test]
 fn amounts_per_gpu_that_outlast_an_update_count() {
     let lab = start(&data("policy.toml"));
     let within = |job| {
