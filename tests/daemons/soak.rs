@@ -7,6 +7,7 @@ use std::process::Child;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
+use gresgate::job::{Asked, Job};
 use gresgate::policy::{Outcome, Policy, decide};
 use gresgate::record::decision::Decisions;
 use gresgate::record::log::{Reader, with_rotated};
@@ -40,6 +41,7 @@ struct Answer {
     ended: u128,
     gpus: u64,
     error: i64,
+    is_update: bool,
 }
 
 #[test]
@@ -183,6 +185,7 @@ impl Soak {
                 ended: numbers[1] as u128,
                 gpus: numbers[2] as u64,
                 error: numbers[3],
+                is_update: numbers[4] == 1,
             }
         };
         let answers: Vec<_> = self.lab.read("answers").lines().map(answer).collect();
@@ -194,9 +197,10 @@ impl Soak {
     fn check_verdicts(&self, answers: &[Answer], refusal: i64) -> BTreeMap<i64, usize> {
         assert_ne!(refusal, 0);
         let mut others = BTreeMap::new();
-        for &Answer { began, ended, gpus, error } in answers {
+        for &Answer { began, ended, gpus, error, is_update } in answers {
             let reign = self.reigns.iter().find(|reign| reign.from <= began && ended <= reign.until);
-            let limits = reign.map_or([2, 3], |reign| [reign.limit; 2]);
+            // A job may keep the three GPUs that an earlier policy allowed it. Only its record shows if it had them.
+            let limits = reign.map_or([2, 3], |reign| [reign.limit, if is_update { 3 } else { reign.limit }]);
             if error == 0 || error == refusal {
                 let right = limits.iter().any(|&limit| (gpus <= limit) == (error == 0));
                 assert!(right, "{gpus} GPUs got {error} at {began}, under a limit of {limits:?}");
@@ -217,9 +221,10 @@ impl Soak {
                 continue;
             };
             let reign = reigns[&*record.policy];
-            let gpus = gresgate::job::Asked::of(&record.job).unwrap().gpus;
-            assert_eq!(record.decided() == Outcome::Accept, gpus <= reign.limit, "{record:?}");
-            let again = decide(&reign.policy, cluster.as_deref(), &record.submission(), &record.owner);
+            let (submission, gpus) = (record.submission(), |job: &Job| Asked::of(job).unwrap().gpus);
+            let most = submission.update.as_ref().map_or(0, |update| gpus(&update.old)).max(reign.limit);
+            assert_eq!(record.decided() == Outcome::Accept, gpus(&record.job) <= most, "{record:?}");
+            let again = decide(&reign.policy, cluster.as_deref(), &submission, &record.owner);
             assert_eq!(again.rewritten.as_deref().unwrap_or(&record.job), &record.final_job());
             whole += 1;
         }

@@ -1,7 +1,7 @@
 /*
  * client REQUESTS THREADS QUEUE_EVERY
  * Sends slurmctld submissions and updates for 1 to 4 GPUs, and prints a line for each:
- * when it began and ended (microseconds since 1970), the GPUs, and Slurm's error number.
+ * when it began and ended (microseconds since 1970), the GPUs, Slurm's error number, and 1 for an update.
  *
  * One submission in QUEUE_EVERY is meant for the queue. The others name a licence that does not
  * exist, which Slurm notices only after the hook: they leave no job behind, and print 0 then.
@@ -85,17 +85,18 @@ static void *send_share(void *seed_at)
 	while (next_request++ < requests) {
 		int count = 1 + rand_r(&seed) % 4, error;
 		long long began = microseconds();
+		int is_update = job && rand_r(&seed) % 3 == 0;
 		char gpus[32];
 
 		snprintf(gpus, sizeof(gpus), GPUS, count);
-		if (job && rand_r(&seed) % 3 == 0)
+		if (is_update)
 			error = update(gpus, job);
 		else
 			error = submit(gpus, !job || rand_r(&seed) % queue_every == 0, &job);
 		/* A slurmctld that is killed forgets its newest jobs. */
 		if (error == ESLURM_INVALID_JOB_ID)
 			job = 0;
-		printf("%lld %lld %d %d\n", began, microseconds(), count, error);
+		printf("%lld %lld %d %d %d\n", began, microseconds(), count, error, is_update);
 	}
 	return NULL;
 }
