@@ -182,11 +182,15 @@ fn a_spread_job_stays_within_the_limit_on_nodes_of_several_weights() {
         lab.root().run(&format!("scontrol update NodeName={node} Weight={weight}")).succeeds();
     }
     let is_faulty = RELEASE >= "25.05";
-    assert_eq!(run(&lab, "root", &format!("-N2 {spread}")).gpus, if is_faulty { 8 } else { 4 });
+    // Stock 25.05 never starts these two.
+    if !is_faulty || RELEASE >= "26.05" {
+        assert_eq!(run(&lab, "bob", &format!("-N1 {spread}")).gpus, 2);
+        assert_eq!(run(&lab, "root", &format!("-N2 {spread}")).gpus, if is_faulty { 8 } else { 4 });
+    }
     wait_until("the weights to be known", || {
         submit(&lab, "bob", &format!("-H -N2 {spread}")).stderr.contains("without --spread-job") == is_faulty
     });
-    for (more, gpus) in [("", 2), ("-w a2", 2), ("-N1", 2), ("-N2", 4), ("-n8", 4)] {
+    for (more, gpus) in [("", 2), ("-w a2", 2), ("-N2", 4), ("-n8", 4)] {
         assert_eq!(run(&lab, "bob", &format!("{spread} {more}")).lawful(more).gpus, gpus, "{more}");
     }
 }

@@ -136,10 +136,11 @@ fn planes_spread_whole_nodes() {
     let whole = "-p force --exclusive -x a[3-4] -n2 --gpus-per-task=a100:1";
     assert_eq!(run(&lab, "bob", whole).all_gpus(), 4);
     submit(&lab, "bob", &format!("{whole} -m plane=1")).fails().says("could get 8 GPUs");
-    assert_eq!(
-        run(&lab, "root", &format!("{whole} -m plane=1")).nodes,
-        if RELEASE < "24.05" { 1 } else { 2 }
-    );
+    // Stock 24.05 never starts the job.
+    if RELEASE != "24.05" {
+        let nodes = run(&lab, "root", &format!("{whole} -m plane=1")).nodes;
+        assert_eq!(nodes, if RELEASE < "24.05" { 1 } else { 2 });
+    }
 }
 
 #[test]
