@@ -16,7 +16,6 @@ use support::{Lab, RELEASE, Ran, Roles};
 
 const SIZES: [usize; 3] = [500, 5_000, 50_000];
 const ROUNDS: usize = 3;
-const PAUSE: Duration = Duration::from_millis(60);
 
 /// This row is known to be over its bound, as docs/performance.md explains. It fails only at three times that.
 const SPLIT_TASKS: &str = "update 10,000 such tasks, without -x";
@@ -236,8 +235,8 @@ fn cpu_once_quiet(lab: &Lab) -> Duration {
     let cpu = || Duration::from(clock.now().unwrap());
     loop {
         let before = cpu();
-        thread::sleep(PAUSE);
-        if cpu() - before < PAUSE / 60 {
+        thread::sleep(Duration::from_millis(60));
+        if cpu() - before < Duration::from_millis(1) {
             return cpu();
         }
     }

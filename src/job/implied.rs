@@ -60,8 +60,13 @@ impl Job {
     /// `--cpus-per-gpu` times the GPUs of a task.
     pub(super) fn implied_cpus_per_task(&self) -> Option<u64> {
         let each = self.cpus_per_gpu?;
-        let gpus = Asked::of(self).ok()?.types.iter().map(|gpu_type| gpu_type.per_task).max()?;
+        let gpus = self.gpus_per_task();
         (gpus > 0).then(|| gpus.saturating_mul(each.into()))
+    }
+
+    /// Of several types, the largest count.
+    pub(super) fn gpus_per_task(&self) -> u64 {
+        Asked::of(self).map_or(0, |asked| asked.types.iter().map(|gpus| gpus.per_task).max().unwrap_or(0))
     }
 
     fn cpus_per_task_echo(&self) -> bool {

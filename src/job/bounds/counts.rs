@@ -62,7 +62,7 @@ impl Estimate<'_, '_> {
         let whole = capacity
             .filter(|_| terms.give_whole_nodes(job))
             .and_then(|capacity| Some((capacity, self.usable_cpus(capacity)?)));
-        let per_task = u64::from(job.cpus_per_task.unwrap_or(1).max(1));
+        let per_task = self.cpus_per_task();
         let ratio = job.tasks_per_node.or(job.tasks_per_gpu).filter(|_| !job.spread).map(u64::from);
         let tasks_together = ratio.or(whole.map(|(_, cpus)| cpus / per_task)).unwrap_or(1).max(1);
         let tasks_together = tasks_together.min(job.plane_size.map_or(u64::MAX, u64::from));

@@ -161,6 +161,10 @@ impl Estimate<'_, '_> {
         }
     }
 
+    pub(super) fn cpus_per_task(&self) -> u64 {
+        self.job.cpus_per_task.unwrap_or(1).max(1).into()
+    }
+
     /// `--cpus-per-gpu`, or the default that stands for it.
     pub fn cpus_per_gpu(&self) -> Option<u64> {
         let default = || self.terms.default_cpus_per_gpu.filter(|_| !self.job.given(Field::CpusPerTask));

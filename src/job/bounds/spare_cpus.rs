@@ -48,8 +48,4 @@ impl Estimate<'_, '_> {
         let takes_default = !self.job.given(Field::CpusPerTask) && self.job.cpus_per_gpu.is_none();
         self.terms.lower_cpus_per_gpu.filter(|_| takes_default)
     }
-
-    fn cpus_per_task(&self) -> u64 {
-        self.job.cpus_per_task.unwrap_or(1).max(1).into()
-    }
 }

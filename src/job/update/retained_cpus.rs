@@ -30,19 +30,19 @@ impl Update {
             TRES_LISTS.iter().flat_map(|field| self.old.resources(field)).filter(|item| item.name == NOTE);
         let noted = notes.filter_map(|note| note.kind.as_ref()?.strip_suffix("cpus")?.parse().ok());
         let is_default = self.was_tried && shows_default_as_cpus_per_task(&self.old, cluster);
-        let had = cpus_with_gpus(&self.old, cluster, is_default);
-        let has = cpus_with_gpus(job, cluster, is_default && !self.sets.contains(Field::CpusPerTask));
-        let kept = noted.chain(self.was_tried.then_some(had)).max();
-        self.kept_cpus = kept.filter(|&kept| self.pending && kept > has);
+        let stays_default = is_default && !self.sets.contains(Field::CpusPerTask);
+        let kept = noted.chain(self.was_tried.then(|| cpus_with_gpus(&self.old, cluster, is_default))).max();
+        self.kept_cpus =
+            kept.filter(|&kept| self.pending && kept > cpus_with_gpus(job, cluster, stays_default));
     }
 
     /// `job` with the CPUs that Slurm will keep, if it keeps any.
     pub(super) fn with_kept_cpus(&self, job: &Job) -> Option<Job> {
+        let kept = self.kept_cpus.filter(|&kept| Some(kept) > job.cpus_per_node)?;
         let may_be_default =
-            gpus_per_task(job) > 0 && job.cpus_per_gpu.is_none() && !self.sets.contains(Field::CpusPerTask);
+            job.gpus_per_task() > 0 && job.cpus_per_gpu.is_none() && !self.sets.contains(Field::CpusPerTask);
         let cpus_per_task = job.cpus_per_task.filter(|_| !may_be_default);
-        let kept = self.kept_cpus.filter(|&kept| Some(kept) > job.cpus_per_node);
-        kept.map(|kept| Job { cpus_per_node: Some(kept), cpus_per_task, ..job.clone() })
+        Some(Job { cpus_per_node: Some(kept), cpus_per_task, ..job.clone() })
     }
 
     /// Adds the note to the list in which `job` asks for its GPUs, and says which that is.
@@ -65,15 +65,11 @@ fn cpus_with_gpus(job: &Job, cluster: Option<&Cluster>, is_default: bool) -> u32
 /// A try writes `DefCpuPerGPU` into the CPUs per task of a job that has GPUs per task.
 fn shows_default_as_cpus_per_task(job: &Job, cluster: Option<&Cluster>) -> bool {
     defaults(job, cluster)
-        .any(|each| job.cpus_per_task.map(u64::from) == Some(each.saturating_mul(gpus_per_task(job))))
+        .any(|each| job.cpus_per_task.map(u64::from) == Some(each.saturating_mul(job.gpus_per_task())))
 }
 
 /// The `DefCpuPerGPU` of the job's partitions.
 fn defaults<'a>(job: &'a Job, cluster: Option<&'a Cluster>) -> impl Iterator<Item = u64> {
     let partitions = cluster.into_iter().flat_map(|cluster| job.destinations(cluster));
     partitions.filter_map(|partition| partition.default_cpus_per_gpu)
-}
-
-fn gpus_per_task(job: &Job) -> u64 {
-    Asked::of(job).map_or(0, |asked| asked.types.iter().map(|gpus| gpus.per_task).max().unwrap_or(0))
 }
