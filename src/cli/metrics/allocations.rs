@@ -24,7 +24,7 @@ pub fn families(counts: &Counts) -> Vec<Family> {
         breaches,
         Family::counter(
             "allocation_hook_seconds_total",
-            "The time that slurmctld spent on judging allocations.",
+            "The time that slurmctld spent in the allocation role's hook.",
         )
         .of(counts.hook_ns as f64 / 1e9),
         Family::counter("allocation_records_dropped_total", "Starts and ends that are missing from the log.")
